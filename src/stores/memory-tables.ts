@@ -4,7 +4,7 @@ import { invariant } from "../util/errors.ts";
 import { EMPTY_FLEET, type Fleet } from "./embedded/fleet.ts";
 import { dueAt, type RunRecord } from "./embedded/rules.ts";
 import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "./embedded/tables.ts";
-import type { InboxItem, KeptRecord, ListQuery, RunRow, StoreState } from "./store.ts";
+import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState } from "./store.ts";
 import { Watchers } from "./watchers.ts";
 
 /** All that a memory store holds, as values that `structuredClone` can copy. */
@@ -17,11 +17,14 @@ export type Data = {
   readonly agents: Map<string, AgentIndex>;
   readonly records: Map<string, KeptRecord>;
   writes: KeyedWrite[];
+  readonly shared: Map<string, string>;
 };
 
 type Kept = {
   state: RunRecord;
   readonly commits: string[];
+  snapshots: SeqText[];
+  past: SeqText[];
   /** The number of the item that has each. */
   readonly keyHashes: Map<string, number>;
   readonly unread: Map<number, InboxItem>;
@@ -87,7 +90,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     insert(fresh) {
       const state = { ...fresh, key: data.runs.length };
       data.keys.set(state.row.id, state.key);
-      data.runs.push({ state, commits: [], keyHashes: new Map(), unread: new Map() });
+      data.runs.push({ state, commits: [], snapshots: [], past: [], keyHashes: new Map(), unread: new Map() });
       reindex(state, null, state);
       return state;
     },
@@ -125,7 +128,29 @@ export function memoryTables(data: Data, clock: Clock): Tables {
       kept(key).commits[seq - 1] = text;
       return true;
     },
-    commits: ({ key }, after) => kept(key).commits.slice(after),
+    *commits({ key }, after) {
+      const { commits } = kept(key);
+      for (let seq = after + 1; seq <= commits.length; seq++) yield { seq, text: commits[seq - 1] as string };
+    },
+
+    addSnapshot({ key }, seq, { text, keepFrom, past, newPast }) {
+      const run = kept(key);
+      run.snapshots = [...run.snapshots.filter((each) => each.seq >= keepFrom), { seq, text }];
+      if (newPast) run.past = [];
+      if (past !== undefined) run.past.push({ seq, text: past });
+    },
+    snapshot({ key }, seq) {
+      const found = kept(key).snapshots.findLast((each) => each.seq <= seq);
+      return found && { ...found };
+    },
+    *past({ key }, after) {
+      for (const piece of kept(key).past) if (piece.seq > after) yield { ...piece };
+    },
+
+    addShared({ digest, text }) {
+      if (!data.shared.has(digest)) data.shared.set(digest, text);
+    },
+    sharedText: (digest) => data.shared.get(digest),
 
     hasItem: ({ key }, keyHash) => kept(key).keyHashes.has(keyHash),
     addItem({ key }, { n, keyHash, body }) {

@@ -38,6 +38,7 @@ export function restorableStore({ clock = systemClock, secret = random() }: Memo
     agents: new Map(),
     records: new Map(),
     writes: [],
+    shared: new Map(),
     loss: undefined,
   };
   return {

@@ -43,8 +43,12 @@ export interface Store {
   create(
     runs: readonly NewRun[],
   ): Promise<Stated<{ readonly created: readonly boolean[]; readonly mark: Mark | null }>>;
-  /** One consistent snapshot, with the commits whose `seq` is above `after` (default 0). Writes nothing. */
-  load(id: string, after?: number): Promise<StoredRun | "missing" | "deleted">;
+  /** One consistent reading, with the commits above `after` (default 0): all of them, or one page. Writes nothing. */
+  load(id: string, after?: number, page?: LoadPage): Promise<StoredRun | "missing" | "deleted">;
+  /** One page of the pieces of a run's past above `after`, in order. Empty if there is no such run. Writes nothing. */
+  past(id: string, after: number, bytes: number): Promise<readonly SeqText[]>;
+  /** Writes nothing. */
+  sharedText(digest: string): Promise<string | undefined>;
   /** Newest first. Runs that are added meanwhile never make a page repeat or skip. Writes nothing. */
   list(query: ListQuery): Promise<Timed<{ readonly rows: readonly RunRow[]; readonly cursor?: string }>>;
 
@@ -69,6 +73,8 @@ export interface Store {
 
   /** Adds an item to a run's inbox and makes the run due, now or as soon as it is released. */
   post(id: string, item: Post): Promise<"posted" | "duplicate" | "ended" | "sealed" | "missing" | "deleted">;
+  /** Whether this inbox key is taken. False if there is no such run. Writes nothing. */
+  wasPosted(id: string, key: string): Promise<boolean>;
   /**
    * Sets `delivered`. Also sets `wakeAt`, but only if the run is still at this epoch, unleased and unsealed, with no
    * unread item, and no announcement has woken it since its release.
@@ -88,7 +94,7 @@ export interface Store {
   revisions(agent: string): Promise<readonly string[]>;
 
   /**
-   * Erases a run's commits, inbox, labels and reasons, and keeps only its id. Its holder is fenced from then on.
+   * Erases a run's commits, snapshots, past, inbox, labels and reasons, and keeps only its id. Its holder is fenced.
    * The write records that are `erasedWith` it go too, and so do its listed writes that have no key.
    * With `ifEpoch`, does nothing unless the run is at that epoch. Returns whether this call erased it.
    */
@@ -106,6 +112,19 @@ export type Timed<T> = T & { readonly now: number };
 export type Head = { readonly seq: number; readonly digest: string };
 export type Lease = { readonly id: string; readonly epoch: number };
 export type Labels = Readonly<Record<string, string>>;
+
+/** A text that is kept under the `seq` of a commit. */
+export type SeqText = { readonly seq: number; readonly text: string };
+
+/** Kept once for the whole store, and never replaced or erased. It may be kept even if what brought it is refused. */
+export type SharedText = { readonly digest: string; readonly text: string };
+
+export type LoadPage = {
+  /** A page ends with the commit that brings it to this size in UTF-8. Its cost does not depend on the run's length. */
+  readonly bytes: number;
+  /** Give the latest snapshot at or below this `seq`, if there is one. The commits then begin at its `seq`, whatever `after` is. */
+  readonly snapshot?: number;
+};
 
 /** What is kept beside a run's chain. The chain is the truth; this is its index and its lock. */
 export type RunRow = {
@@ -146,6 +165,10 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly mark?: Mark | null;
   /** For an import. They are recorded only if the run is added. */
   readonly pastWrites?: readonly PastWrite[];
+  /** For an import: inbox keys that count as posted and read. */
+  readonly keys?: readonly string[];
+  /** Stored in the same transaction. */
+  readonly shared?: readonly SharedText[];
 };
 
 /** Items are numbered from 1 within their run, without gaps, in the order that they were posted. */
@@ -163,6 +186,8 @@ export type StoredRun = Timed<{
   readonly row: RunRow;
   /** In `seq` order, exactly as they were given. What is missing or damaged is for the reader to find. */
   readonly commits: readonly string[];
+  /** Only if the page asked for one. */
+  readonly snapshot?: SeqText;
   /** The unread items. */
   readonly inbox: readonly InboxItem[];
   /** How many items have been posted, and how many read, so that a lost one shows. */
@@ -215,6 +240,20 @@ export type Append = Lease & {
   readonly release?: Release;
   /** Applied in order, only with `commit`, in its transaction, and once. */
   readonly writes?: readonly WriteChange[];
+  /** Stored only with `commit`, in its transaction and under its `seq`, in place of anything left there. */
+  readonly snapshot?: NewSnapshot;
+  /** Stored in the same transaction. */
+  readonly shared?: readonly SharedText[];
+};
+
+export type NewSnapshot = {
+  readonly text: string;
+  /** Earlier snapshots below this `seq` are dropped. Their pieces of the past stay. */
+  readonly keepFrom: number;
+  /** One more piece of the run's past. */
+  readonly past?: string;
+  /** Drop the earlier pieces. */
+  readonly newPast?: boolean;
 };
 
 export type Release = {

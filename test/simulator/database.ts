@@ -20,6 +20,9 @@ const WEIGHTS: Record<Method, number> = {
     listWrites: 0.4,
     writeRecords: 0.4,
     revisions: 0.4,
+    past: 0.4,
+    sharedText: 0.4,
+    wasPosted: 0.4,
   },
 };
 

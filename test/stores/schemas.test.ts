@@ -1,7 +1,11 @@
 import { hash } from "node:crypto";
+import { DatabaseSync } from "node:sqlite";
 import { expect, test } from "vitest";
 import { openStore } from "../../src/stores/open.ts";
+import { STEP_1 } from "../../src/stores/postgres/steps/1.ts";
 import { MIGRATIONS } from "../../src/stores/sqlite/schema.ts";
+import { fingerprint } from "../../src/util/fingerprint.ts";
+import { schemaOf } from "../support/postgres.ts";
 import { onEachDatabase } from "../support/runtimes.ts";
 import { sql } from "../support/sql.ts";
 import { everyWrite, opened } from "./support.ts";
@@ -25,6 +29,31 @@ onEachDatabase((freshStore, database) => {
     );
     return location;
   }
+
+  test("schema 1, opened read-only, is read in pages and has no snapshots", async () => {
+    const location = freshStore();
+    const rows = `
+      INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, inbox_posted, inbox_read, updated_at)
+      VALUES (1, 'r', 'a', 'p', '{}', 'waiting', 4, 1, 1, 0);
+      INSERT INTO commits VALUES (1, 1, 'aa'), (1, 2, 'éé'), (1, 3, 'cc'), (1, 4, 'dd');
+      INSERT INTO inbox VALUES (1, 1, '${fingerprint("k")}', NULL);`;
+    if (database === "SQLite") {
+      using db = new DatabaseSync(location);
+      db.exec(MIGRATIONS[0].sql + rows);
+    } else {
+      const version = "CREATE TABLE keelson_version AS SELECT 1 AS version";
+      await sql(location, `CREATE SCHEMA "${schemaOf(location)}"; ${version}; ${STEP_1} ${rows}`);
+    }
+    const { store, kit } = await opened(openStore(location, { readOnly: true }));
+    const first = await kit.load("r", 0, { bytes: 6, snapshot: 9 });
+    expect([first.commits, first.snapshot, first.row.mark]).toEqual([["aa", "éé"], undefined, null]);
+    expect((await kit.load("r", 2, { bytes: 0 })).commits).toEqual(["cc"]);
+    expect((await kit.load("r", 1)).commits).toEqual(["éé", "cc", "dd"]);
+    expect(await store.load("other", 0, { bytes: 1 })).toBe("missing");
+    expect([await store.past("r", 0, 9), await store.sharedText("x")]).toEqual([[], undefined]);
+    expect([await store.wasPosted("r", "k"), await store.wasPosted("r", "other")]).toEqual([true, false]);
+    expect(await kit.list({ parent: "p", status: ["waiting"] })).toEqual(["r"]);
+  });
 
   test("a schema that the next release has only added to is used as it is", async () => {
     const location = await migratedFurther(today);

@@ -6,6 +6,7 @@ import type {
   AppendResult,
   Lease,
   ListQuery,
+  LoadPage,
   Mark,
   NewRun,
   Place,
@@ -108,14 +109,26 @@ export class StoreClient {
     return this.store.revisions(agent);
   }
 
-  async load(id: string, after?: number): ReturnType<Store["load"]> {
+  async load(id: string, after?: number, page?: LoadPage): ReturnType<Store["load"]> {
     const { order } = this.heads;
-    const stored = await this.read(() => this.store.load(id, after));
+    const stored = await this.read(() => this.store.load(id, after, page));
     if (stored === "deleted") return stored;
     const since = this.heads.lostSince(id, stored === "missing" ? 0 : stored.row.head.seq, order);
     if (since === undefined) return stored;
     await this.reportRestore(since);
-    return this.read(() => this.store.load(id, after));
+    return this.read(() => this.store.load(id, after, page));
+  }
+
+  past(id: string, after: number, bytes: number): ReturnType<Store["past"]> {
+    return this.store.past(id, after, bytes);
+  }
+
+  sharedText(digest: string): Promise<string | undefined> {
+    return this.store.sharedText(digest);
+  }
+
+  wasPosted(id: string, key: string): Promise<boolean> {
+    return this.store.wasPosted(id, key);
   }
 
   list(query: ListQuery): ReturnType<Store["list"]> {
@@ -169,7 +182,9 @@ export class StoreClient {
 
   /** An append that fails may have been stored. Sending it again is safe, and is done for as long as a lease. */
   async append(append: Append): Promise<AppendResult> {
-    const result = await this.appends.add(append, append.commit?.text.length ?? 0);
+    const { commit, snapshot } = append;
+    const bytes = (commit?.text.length ?? 0) + (snapshot?.text.length ?? 0) + (snapshot?.past?.length ?? 0);
+    const result = await this.appends.add(append, bytes);
     // A store that has lost the run's latest commits fences too. If this look fails, the next load sees the same.
     if (result.kind === "fenced") await this.load(append.id, NO_COMMITS).catch(() => {});
     return result;

@@ -45,7 +45,13 @@ function runsAfter(tables: Tables, after: number): ContentsPage {
 function wholeRun(tables: Tables, run: RunRecord): WholeRun {
   const { inboxPosted, inboxRead } = run;
   const row = { ...run.row, sealed: run.row.sealed && run.released !== SEALED_BY_MOVE };
-  return { row, commits: tables.commits(run, 0), items: tables.allItems(run), inboxPosted, inboxRead };
+  return {
+    row,
+    commits: Array.from(tables.commits(run, 0), ({ text }) => text),
+    items: tables.allItems(run),
+    inboxPosted,
+    inboxRead,
+  };
 }
 
 /** Gives the ids of the runs that were left out. */

@@ -24,11 +24,11 @@ export function dueAt(row: RunRow): number | null {
   return row.leaseUntil ?? row.wakeAt;
 }
 
-export function created(fresh: NewRun, mark: Mark | null, now: number): Omit<RunRecord, "key"> {
+export function created(fresh: NewRun, itemsRead: number, mark: Mark | null, now: number): Omit<RunRecord, "key"> {
   return {
     row: newRow(fresh, now, mark),
-    inboxPosted: 0,
-    inboxRead: 0,
+    inboxPosted: itemsRead,
+    inboxRead: itemsRead,
     onCode: null,
     released: null,
     undelivered: false,

@@ -3,10 +3,12 @@ import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
+import { sharedTextsOf } from "../shared-texts.ts";
 import { isMoving, isMovingIn, markOf, REPORTED } from "../state.ts";
 import type { Append, AppendResult, InboxItem, Lease, NewRun, Renewal, RunRow, Store, StoreState } from "../store.ts";
 import { contentsAt } from "./contents.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
+import { takePage } from "./page.ts";
 import {
   appended,
   claimed,
@@ -37,7 +39,10 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
 
   function createOne(fresh: NewRun, state: StoreState, now: number): boolean {
     if (state.movedTo || isMovingIn(state) || tables.find(fresh.id) !== "missing") return false;
-    const run = tables.insert(created(fresh, markOf(state), now));
+    const keys = [...new Set(fresh.keys)];
+    const run = tables.insert(created(fresh, keys.length, markOf(state), now));
+    for (const [index, key] of keys.entries())
+      tables.addItem(run, { n: index + 1, keyHash: fingerprint(key), body: null });
     for (const past of fresh.pastWrites ?? []) addPastWrite(tables, past);
     for (const [index, text] of fresh.commits.entries()) tables.addCommit(run, index + 1, text);
     if (run.row.wakeAt !== null) tables.hint(fresh.id);
@@ -59,7 +64,7 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
 
   function appendOne(append: Append, now: number): AppendResult {
     const records = recordsAfter(tables, append, now);
-    if (records && tables.appendPlain?.(append, now)) {
+    if (records && !append.snapshot && tables.appendPlain?.(append, now)) {
       keepRecords(tables, append, records, now);
       return { kind: "stored", unread: [] };
     }
@@ -70,6 +75,7 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
     if (verdict === "apply") {
       if (!records) return { kind: "conflict", unread: unreadOf(run, append.inboxRead) };
       if (append.commit && !tables.addCommit(run, append.head.seq + 1, append.commit.text)) return { kind: "fenced" };
+      if (append.commit && append.snapshot) tables.addSnapshot(run, append.head.seq + 1, append.snapshot);
       const after = appended(run, append, now);
       if (after.inboxRead > run.inboxRead) tables.consumeItems(run, after.inboxRead);
       tables.update(run, after);
@@ -106,21 +112,39 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
     contents: (place) => read(() => contentsAt(tables, place)),
 
     create: (runs) =>
-      write((now, state) => ({
-        now,
-        state,
-        mark: markOf(state),
-        created: runs.map((run) => createOne(run, state, now)),
-      })),
+      write((now, state) => {
+        for (const shared of sharedTextsOf(runs)) tables.addShared(shared);
+        return { now, state, mark: markOf(state), created: runs.map((run) => createOne(run, state, now)) };
+      }),
 
-    load: (id, after = 0) =>
+    load: (id, after = 0, page = { bytes: Number.POSITIVE_INFINITY }) =>
       read((now) => {
         const run = tables.find(id);
         if (typeof run === "string") return run;
         const { row, inboxPosted, inboxRead } = run;
-        const commits = tables.commits(run, after);
-        return { now, row, commits, inbox: unreadOf(run, inboxRead), inboxPosted, inboxRead };
+        const snapshot =
+          page.snapshot === undefined ? undefined : tables.snapshot(run, Math.min(page.snapshot, row.head.seq));
+        const commits = takePage(tables.commits(run, snapshot ? snapshot.seq - 1 : after), page.bytes).map(
+          ({ text }) => text,
+        );
+        return {
+          now,
+          row,
+          commits,
+          ...(snapshot && { snapshot }),
+          inbox: unreadOf(run, inboxRead),
+          inboxPosted,
+          inboxRead,
+        };
       }),
+
+    past: (id, after, bytes) =>
+      read(() => {
+        const run = tables.find(id);
+        return typeof run === "string" ? [] : takePage(tables.past(run, after), bytes);
+      }),
+
+    sharedText: (digest) => read(() => tables.sharedText(digest)),
 
     list: ({ cursor, limit, ...filter }) =>
       read((now) => ({ now, ...pageOf(tables.list(filter, highestKey(cursor), limit + 1), limit) })),
@@ -157,7 +181,10 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
 
     append(appends) {
       const transaction = appends.some(({ writes }) => writes?.length) ? write : writeUnchecked;
-      return transaction((now) => ({ now, results: appends.map((each) => appendOne(each, now)) }));
+      return transaction((now) => {
+        for (const shared of sharedTextsOf(appends)) tables.addShared(shared);
+        return { now, results: appends.map((each) => appendOne(each, now)) };
+      });
     },
 
     writeRecords: (identities) => read((now) => ({ now, records: identities.map((each) => recordOf(tables, each)) })),
@@ -178,6 +205,12 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
         tables.update(run, after);
         tables.hint(id);
         return "posted";
+      }),
+
+    wasPosted: (id, key) =>
+      read(() => {
+        const run = tables.find(id);
+        return typeof run !== "string" && tables.hasItem(run, fingerprint(key));
       }),
 
     markDelivered: (lease, delivered, wakeAt) =>

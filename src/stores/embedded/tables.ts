@@ -1,5 +1,15 @@
 import type { WritePlace } from "../cursor.ts";
-import type { Append, InboxItem, KeptItem, ListQuery, Restore, StoreState } from "../store.ts";
+import type {
+  Append,
+  InboxItem,
+  KeptItem,
+  ListQuery,
+  NewSnapshot,
+  Restore,
+  SeqText,
+  SharedText,
+  StoreState,
+} from "../store.ts";
 import type { Listener } from "../watchers.ts";
 import type { KeptRecord, WriteRow, WritesQuery } from "../writes.ts";
 import type { Fleet } from "./fleet.ts";
@@ -47,9 +57,20 @@ export interface Tables {
 
   /** False if the run already has this commit, which only damage can cause. */
   addCommit(run: RunRecord, seq: number, text: string): boolean;
-  commits(run: RunRecord, after: number): string[];
+  /** In order, and read only as they are asked for. */
+  commits(run: RunRecord, after: number): Iterable<SeqText>;
   /** A short cut for a commit to a held run whose inbox is read. False, with nothing changed, for any other append. */
   appendPlain?(append: Append, now: number): boolean;
+
+  addSnapshot(run: RunRecord, seq: number, snapshot: NewSnapshot): void;
+  /** The latest at or below this `seq`. */
+  snapshot(run: RunRecord, seq: number): SeqText | undefined;
+  /** In order, up to the run's head, and read only as they are asked for. */
+  past(run: RunRecord, after: number): Iterable<SeqText>;
+
+  /** Does nothing if its digest is taken. */
+  addShared(shared: SharedText): void;
+  sharedText(digest: string): string | undefined;
 
   hasItem(run: RunRecord, keyHash: string): boolean;
   addItem(run: RunRecord, item: KeptItem): void;

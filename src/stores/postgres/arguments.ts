@@ -1,14 +1,21 @@
 // The port's values, in the shapes that the schema's functions take.
+import { fingerprint } from "../../util/fingerprint.ts";
 import { labelFingerprints } from "../labels.ts";
 import { releaseMark } from "../release.ts";
+import { sharedTextsOf } from "../shared-texts.ts";
 import type { Append, Contents, NewRun, PastWrite, WholeRun } from "../store.ts";
 import { textArray } from "./text-array.ts";
 
 // Labels, reasons and names travel as JSON inside a string, because PostgreSQL cannot unpack a string that holds NUL.
 
+/** A bigint cannot be infinite. */
+export function pageBytes(bytes: number = Number.POSITIVE_INFINITY): number {
+  return Math.min(Math.ceil(bytes), Number.MAX_SAFE_INTEGER);
+}
+
 export function newRunRecords(runs: readonly NewRun[]): object[] {
   let texts = 0;
-  return runs.map(({ id, agent, parent, labels, head, commits, start, mark }, index) => {
+  return runs.map(({ id, agent, parent, labels, head, commits, start, mark, keys }, index) => {
     texts += commits.length;
     return {
       place: index + 1,
@@ -20,6 +27,7 @@ export function newRunRecords(runs: readonly NewRun[]): object[] {
       seq: head.seq,
       digest: head.digest,
       mark,
+      key_hashes: [...new Set(keys)].map(fingerprint),
       texts_before: texts - commits.length,
       text_count: commits.length,
       ...("leaseMs" in start ? { status: "running", lease_ms: start.leaseMs } : start),
@@ -42,7 +50,24 @@ export function appendColumns(appends: readonly Append[]): unknown[] {
     texts(releaseRecord),
     texts(({ commit }) => commit?.text),
     changeRecords(appends),
+    snapshotRecords(appends),
+    ...sharedColumns(appends),
   ];
+}
+
+export function sharedColumns(batch: readonly (NewRun | Append)[]): unknown[] {
+  const shared = sharedTextsOf(batch);
+  if (shared.length === 0) return [undefined, undefined];
+  return [textArray(shared.map(({ digest }) => digest)), textArray(shared.map(({ text }) => text))];
+}
+
+function snapshotRecords(appends: readonly Append[]): string | undefined {
+  const records = appends.flatMap(({ snapshot }, index) => {
+    if (!snapshot) return [];
+    const { text, keepFrom, past, newPast } = snapshot;
+    return { place: index + 1, text, keep_from: keepFrom, past, new_past: newPast };
+  });
+  return records.length > 0 ? JSON.stringify(records) : undefined;
 }
 
 function changeRecords(appends: readonly Append[]): string | undefined {

@@ -1,7 +1,22 @@
 import { NO_WRITES } from "../../core/state/write-record.ts";
 import { SCHEMA_1_STATE } from "../state.ts";
+import type { StoredRun } from "../store.ts";
+import { pageBytes } from "./arguments.ts";
 import type { Database } from "./database.ts";
 import { type Calls, storeCalls } from "./store.ts";
+
+/** The run without its commits, and then one page of them, each found by a probe of the index. */
+const loadPage = (schema: string): string => `
+  WITH RECURSIVE page(run, seq, text, size) AS (
+    SELECT key, $2::bigint, NULL::text, 0::bigint FROM "${schema}".runs WHERE id = $1
+    UNION ALL
+    SELECT page.run, next.seq, next.text, page.size + octet_length(next.text) FROM page, LATERAL (
+      SELECT seq, text FROM "${schema}".commits c WHERE c.run = page.run AND c.seq > page.seq ORDER BY seq LIMIT 1) AS next
+    WHERE page.text IS NULL OR page.size < $3::bigint)
+  SELECT text FROM (
+    SELECT NULL::bigint AS seq, "${schema}".load_run($1, ${Number.MAX_SAFE_INTEGER}) AS text
+    UNION ALL SELECT seq, text FROM page WHERE text IS NOT NULL) AS found
+  ORDER BY seq NULLS FIRST`;
 
 /** A read-only open does not migrate. These calls stand in for what schema 1 lacks. */
 export function schema1Calls(database: Database): Calls {
@@ -12,10 +27,13 @@ export function schema1Calls(database: Database): Calls {
     state: async () => ({ now: await now(), state: SCHEMA_1_STATE }),
     writeRecords: async (identities) => ({ now: await now(), records: identities.map(() => NO_WRITES) }),
     listWrites: async () => ({ rows: [] }),
-    async load(id, after) {
-      const run = await calls.load(id, after);
-      return typeof run === "string" ? run : { ...run, row: { ...run.row, mark: null } };
+    async load(id, after = 0, page) {
+      const [first, ...commits] = await database.query(loadPage(database.schema), [id, after, pageBytes(page?.bytes)]);
+      const run: Omit<StoredRun, "commits"> | "missing" | "deleted" = JSON.parse(first as string);
+      return typeof run === "string" ? run : { ...run, row: { ...run.row, mark: null }, commits };
     },
+    past: async () => [],
+    sharedText: async () => undefined,
     async list(query) {
       const page = await calls.list(query);
       return { ...page, rows: page.rows.map((row) => ({ ...row, mark: null })) };

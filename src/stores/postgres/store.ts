@@ -7,7 +7,7 @@ import { storeFault } from "../faults.ts";
 import { labelFingerprints } from "../labels.ts";
 import type { AppendResult, RunRow, Stated, Store, StoredRun, Timed } from "../store.ts";
 import type { WriteRow } from "../writes.ts";
-import { appendColumns, contentsRecord, newRunRecords, pastRecords } from "./arguments.ts";
+import { appendColumns, contentsRecord, newRunRecords, pageBytes, pastRecords, sharedColumns } from "./arguments.ts";
 import type { Database } from "./database.ts";
 import { textArray } from "./text-array.ts";
 
@@ -39,13 +39,33 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
         JSON.stringify(newRunRecords(runs)),
         textArray(runs.flatMap((run) => run.commits)),
         pastRecords(runs.map((run) => run.pastWrites)),
+        ...sharedColumns(runs),
       ),
 
-    async load(id, after = 0) {
-      const values = [id, after];
-      const [first, ...commits] = await database.query(statement("load_run", values), values);
-      const run: Omit<StoredRun, "commits"> | "missing" | "deleted" = JSON.parse(first as string);
-      return typeof run === "string" ? run : { ...run, commits };
+    async load(id, after = 0, page) {
+      const values = [
+        id,
+        after,
+        pageBytes(page?.bytes),
+        page?.snapshot && Math.min(page.snapshot, Number.MAX_SAFE_INTEGER),
+      ];
+      const [first, ...texts] = await database.query(statement("load_page", values), values);
+      type Found = Omit<StoredRun, "commits"> & { snapshotSeq: number | null };
+      const found: Found | "missing" | "deleted" = JSON.parse(first as string);
+      if (typeof found === "string") return found;
+      const { snapshotSeq: seq, ...run } = found;
+      return seq === null
+        ? { ...run, commits: texts }
+        : { ...run, snapshot: { seq, text: texts[0] as string }, commits: texts.slice(1) };
+    },
+
+    past: (id, after, bytes) => read("read_past", id, after, pageBytes(bytes)),
+
+    async sharedText(digest) {
+      const [text] = await database.query(`SELECT text FROM "${database.schema}".shared_texts WHERE digest = $1`, [
+        digest,
+      ]);
+      return text;
     },
 
     async list({ status, agent, parent, labels = {}, updatedBefore = Number.MAX_SAFE_INTEGER, cursor, limit }) {
@@ -66,7 +86,14 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
 
     async append(appends) {
       const [only] = appends;
-      if (appends.length === 1 && only?.commit && !only.release && !only.writes?.length) {
+      if (
+        appends.length === 1 &&
+        only?.commit &&
+        !only.release &&
+        !only.writes?.length &&
+        !only.snapshot &&
+        !only.shared?.length
+      ) {
         const { id, epoch, head, commit, progress } = only;
         const now = await write<number | null>(
           "commit_plain",
@@ -98,6 +125,13 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     },
 
     post: (id, { key, body, ready, unmark = false }) => write("post_item", id, fingerprint(key), body, ready, unmark),
+
+    wasPosted: (id, key) =>
+      database.json(
+        `SELECT EXISTS (SELECT FROM "${database.schema}".inbox
+           WHERE run = (SELECT key FROM "${database.schema}".runs WHERE id = $1) AND fingerprint = $2)::text AS text`,
+        [id, fingerprint(key)],
+      ),
 
     async markDelivered({ id, epoch }, delivered, wakeAt) {
       await write("mark_delivered", id, epoch, delivered, wakeAt);

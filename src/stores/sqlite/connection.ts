@@ -36,6 +36,11 @@ export class Connection {
     return this.#prepared(sql).all(...values) as unknown as Row[];
   }
 
+  /** Rows are read only as they are asked for. Finish with them inside the transaction. */
+  each<Row extends unknown[]>(sql: string, ...values: SQLInputValue[]): Iterable<Row> {
+    return this.#prepared(sql).iterate(...values) as unknown as Iterable<Row>;
+  }
+
   read<T>(work: () => T): Promise<T> {
     return whenFree(this.#path, () => this.#transaction("BEGIN", work));
   }

@@ -19,6 +19,7 @@ import {
 } from "./columns.ts";
 import type { Connection } from "./connection.ts";
 import { searchKeys } from "./search.ts";
+import { textTables } from "./texts.ts";
 import { writeTables } from "./writes.ts";
 
 const SELECT = `SELECT key, ${COLUMNS.join(", ")} FROM runs`;
@@ -53,6 +54,15 @@ const GROUPS = [
   { statement: update(FLAGS), valuesOf: flags },
 ];
 
+const LACKING_IN_SCHEMA_1: Partial<Tables> = {
+  state: () => SCHEMA_1_STATE,
+  record: () => undefined,
+  writes: () => [],
+  snapshot: () => undefined,
+  past: () => [],
+  sharedText: () => undefined,
+};
+
 /** `version` is 1 only for a read-only open, which does not migrate. */
 export function sqliteTables(sql: Connection, version: number): Tables {
   const select = version === 1 ? SELECT_1 : SELECT;
@@ -68,7 +78,8 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     // See high-water.ts.
     loss: () => undefined,
     ...writeTables(sql),
-    ...(version === 1 && { state: () => SCHEMA_1_STATE, record: () => undefined, writes: () => [] }),
+    ...textTables(sql),
+    ...(version === 1 && LACKING_IN_SCHEMA_1),
 
     find(id) {
       const columns = sql.get<RunColumns>(byId, id);
@@ -91,6 +102,8 @@ export function sqliteTables(sql: Connection, version: number): Tables {
         sql.run("DELETE FROM labels WHERE fingerprint = ? AND run = ?", label, key);
       }
       sql.run("DELETE FROM commits WHERE run = ?", key);
+      sql.run("DELETE FROM snapshots WHERE run = ?", key);
+      sql.run("DELETE FROM pasts WHERE run = ?", key);
       sql.run("DELETE FROM inbox WHERE run = ?", key);
       sql.run("DELETE FROM identities WHERE erased_with = ?", row.id);
       sql.run("DELETE FROM writes INDEXED BY writes_by_run WHERE run_id = ? AND key_identity IS NULL", row.id);
@@ -116,10 +129,6 @@ export function sqliteTables(sql: Connection, version: number): Tables {
       sql.run(MOVE_HEAD, commit.digest, now, Number(progress), id);
       return true;
     },
-    commits: ({ key }, after) =>
-      sql
-        .all<[string]>("SELECT text FROM commits WHERE run = ? AND seq > ? ORDER BY seq", key, after)
-        .map((row) => row[0]),
 
     hasItem: ({ key }, keyHash) =>
       sql.get("SELECT 1 FROM inbox WHERE run = ? AND fingerprint = ?", key, keyHash) !== undefined,

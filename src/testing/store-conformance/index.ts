@@ -7,6 +7,7 @@ import { listCases } from "./lists.ts";
 import { presenceCases } from "./presence.ts";
 import { runCases } from "./runs.ts";
 import { stateCases } from "./state.ts";
+import { textCases } from "./texts.ts";
 import { watchCases } from "./watch.ts";
 import { writeCases } from "./writes.ts";
 
@@ -17,6 +18,7 @@ const GROUPS = [
   listCases,
   leaseCases,
   appendCases,
+  textCases,
   inboxCases,
   presenceCases,
   watchCases,

@@ -5,6 +5,7 @@ import type {
   ClaimDue,
   InboxItem,
   ListQuery,
+  LoadPage,
   NewRun,
   Presence,
   Release,
@@ -99,8 +100,8 @@ export class Kit {
     return this.apply(release(await this.add(id, fields), how));
   }
 
-  async load(id: string, after?: number): Promise<StoredRun> {
-    const run = await this.#store.load(id, after);
+  async load(id: string, after?: number, page?: LoadPage): Promise<StoredRun> {
+    const run = await this.#store.load(id, after, page);
     assert.ok(typeof run !== "string", `${id} is ${run}`);
     return run;
   }

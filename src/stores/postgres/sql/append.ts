@@ -8,7 +8,7 @@ const isPlain = (epoch: string, seq: string, digest: string): string =>
 // The types `append` and `release` are made in steps/1.ts.
 export const APPEND = `
 -- Each statement here takes a new snapshot. So once the run is locked, its inbox is seen as the last post left it.
-CREATE OR REPLACE FUNCTION commit_one(a append, commit_text text, changes write_change[], at bigint)
+CREATE OR REPLACE FUNCTION commit_one(a append, commit_text text, changes write_change[], snapshot new_snapshot, at bigint)
 RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
   r runs;
@@ -41,6 +41,7 @@ BEGIN
     END IF;
     INSERT INTO commits VALUES (r.key, new_seq, commit_text) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN RETURN fenced; END IF;
+    IF snapshot.text IS NOT NULL THEN PERFORM add_snapshot(r.key, new_seq, snapshot); END IF;
     r.updated_at := at;
     FOREACH change IN ARRAY changes LOOP PERFORM change_records(ARRAY[change], at); END LOOP;
   END IF;
@@ -88,7 +89,8 @@ END $$;
 -- others by their places. Nothing here is a join: one that was planned on an empty store would take quadratic time.
 CREATE OR REPLACE FUNCTION commit_batch(
   synchronous boolean, ids text[], epochs bigint[], seqs bigint[], digests text[], new_digests text[],
-  inbox_reads bigint[], guardeds boolean[], progresses boolean[], releases text[], texts text[], writes json
+  inbox_reads bigint[], guardeds boolean[], progresses boolean[], releases text[], texts text[], writes json,
+  new_snapshots json, shared_digests text[], shared text[]
 ) RETURNS json ${ENTRY} AS $$
 DECLARE
   at bigint := now_ms();
@@ -99,13 +101,21 @@ DECLARE
   others integer[];
   changes write_change[];
   doubtful integer[];
+  taken new_snapshot[];
+  one new_snapshot;
   moved integer;
   results json := '{}';
 BEGIN
   IF writes IS NOT NULL THEN PERFORM check_home(synchronous); END IF;
+  IF shared IS NOT NULL THEN PERFORM add_shared(shared_digests, shared); END IF;
+  IF new_snapshots IS NOT NULL THEN
+    taken := array_fill(NULL::new_snapshot, ARRAY[cardinality(ids)]);
+    FOR one IN SELECT * FROM json_populate_recordset(NULL::new_snapshot, new_snapshots) LOOP taken[one.place] := one; END LOOP;
+  END IF;
   WITH locked AS MATERIALIZED (
     SELECT place, (
-      SELECT CASE WHEN a.release IS NULL AND a.new_digest IS NOT NULL AND ${isPlain("a.epoch", "a.seq", "a.digest")}
+      SELECT CASE WHEN a.release IS NULL AND a.new_digest IS NOT NULL AND (taken[a.place]).place IS NULL
+                       AND ${isPlain("a.epoch", "a.seq", "a.digest")}
              THEN key END
       FROM runs WHERE id = a.id FOR NO KEY UPDATE) AS plain
     FROM (SELECT * FROM unnest(ids, epochs, seqs, digests, new_digests, releases) WITH ORDINALITY
@@ -139,7 +149,7 @@ BEGIN
   IF others IS NOT NULL THEN
     SELECT json_object_agg(n, commit_one(
       (ids[n], epochs[n], seqs[n], digests[n], new_digests[n], inbox_reads[n], guardeds[n], progresses[n], releases[n]),
-      all_texts[n], ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place = n), at))
+      all_texts[n], ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place = n), taken[n], at))
     INTO results FROM unnest(others) AS n;
   END IF;
   RETURN json_build_object('now', at, 'plain', moved, 'others', results);

@@ -7,6 +7,7 @@ import { RESTORE } from "./restore.ts";
 import { RUNS } from "./runs.ts";
 import { SEARCH } from "./search.ts";
 import { STATE } from "./state.ts";
+import { TEXTS } from "./texts.ts";
 import { WRITES } from "./writes.ts";
 
 /** Every function that this release calls. The last migration step installs them. */
@@ -15,6 +16,7 @@ export const FUNCTIONS: string = [
   RESTORE,
   STATE,
   WRITES,
+  TEXTS,
   CONTENTS,
   RUNS,
   APPEND,

@@ -1,8 +1,10 @@
 import { ENTRY } from "./common.ts";
 
-/** Adding, reading, posting to and erasing runs. */
+/** Adding, posting to and erasing runs. */
 export const RUNS = `
-CREATE OR REPLACE FUNCTION add_runs(synchronous boolean, batch json, texts text[], past json) RETURNS json ${ENTRY} AS $$
+CREATE OR REPLACE FUNCTION add_runs(
+  synchronous boolean, batch json, texts text[], past json, shared_digests text[], shared text[]
+) RETURNS json ${ENTRY} AS $$
 DECLARE
   known jsonb := steady_state(synchronous);
   given jsonb := nullif(known -> 'restored', 'null') - 'cause';
@@ -11,19 +13,21 @@ DECLARE
   fresh record;
   created boolean[] := array_fill(false, ARRAY[json_array_length(batch)]);
 BEGIN
+  IF shared IS NOT NULL THEN PERFORM add_shared(shared_digests, shared); END IF;
   -- Keys follow the order of the batch, and inserts the order of the ids.
   FOR fresh IN
     WITH keyed AS MATERIALIZED (
       SELECT nextval('runs_key_seq') AS key, * FROM json_to_recordset(batch) AS (
         place integer, id text, agent text, parent text, labels text, fingerprints text[], seq bigint, digest text,
-        status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json))
+        status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json,
+        key_hashes text[]))
     SELECT * FROM keyed WHERE known ->> 'movedTo' IS NULL AND NOT is_moving_in(known) ORDER BY id COLLATE "C", place
   LOOP
     INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at,
                       recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, mark)
     VALUES (fresh.key, fresh.id, fresh.agent, fresh.parent, fresh.labels::json, fresh.status, fresh.seq, fresh.digest,
             (fresh.lease_ms IS NOT NULL)::integer, at + fresh.lease_ms, CASE WHEN fresh.due THEN at END,
-            0, false, '', at, at, 0, 0,
+            0, false, '', at, at, cardinality(fresh.key_hashes), cardinality(fresh.key_hashes),
             CASE WHEN has_ended(fresh.status) THEN NULL
                  WHEN given IS NULL OR (fresh.mark ->> 'at')::bigint > (given ->> 'at')::bigint THEN fresh.mark
                  ELSE given::json END)
@@ -32,24 +36,13 @@ BEGIN
     created[fresh.place] := true;
     INSERT INTO commits SELECT fresh.key, n, all_texts[fresh.texts_before + n] FROM generate_series(1, fresh.text_count) n;
     INSERT INTO labels SELECT unnest(fresh.fingerprints), fresh.key;
+    IF fresh.key_hashes <> '{}' THEN
+      INSERT INTO inbox SELECT fresh.key, n, hash FROM unnest(fresh.key_hashes) WITH ORDINALITY AS each(hash, n);
+    END IF;
     IF fresh.due THEN PERFORM hint(fresh.id); END IF;
   END LOOP;
   IF past IS NOT NULL THEN PERFORM add_past_writes(past, created); END IF;
   RETURN json_build_object('now', at, 'state', known, 'created', created, 'mark', given);
-END $$;
-
--- The run, then its commits. A STABLE function reads one snapshot throughout.
-CREATE OR REPLACE FUNCTION load_run(run_id text, after bigint) RETURNS SETOF text STABLE ${ENTRY} AS $$
-DECLARE r runs;
-BEGIN
-  SELECT * INTO r FROM runs WHERE id = run_id;
-  IF r.status IS NULL THEN
-    RETURN NEXT CASE WHEN FOUND THEN '"deleted"' ELSE '"missing"' END;
-    RETURN;
-  END IF;
-  RETURN NEXT json_build_object('now', now_ms(), 'row', run_row(r), 'inbox', unread(r, r.inbox_read),
-                                'inboxPosted', r.inbox_posted, 'inboxRead', r.inbox_read)::text;
-  RETURN QUERY SELECT text FROM commits WHERE run = r.key AND seq > after ORDER BY seq;
 END $$;
 
 -- The count of items lives on the run's row, so a post and an append take the same lock and one sees the other.
@@ -99,6 +92,8 @@ BEGIN
   SELECT * INTO r FROM runs WHERE id = run_id FOR NO KEY UPDATE;
   IF r.status IS NULL OR r.epoch <> if_epoch THEN RETURN 'false'; END IF;
   DELETE FROM commits WHERE run = r.key;
+  DELETE FROM snapshots WHERE run = r.key;
+  DELETE FROM pasts WHERE run = r.key;
   DELETE FROM inbox WHERE run = r.key;
   DELETE FROM labels WHERE run = r.key;
   DELETE FROM identities WHERE identity = ANY (ARRAY(

@@ -19,6 +19,14 @@ ALTER TABLE runs ADD COLUMN mark json, ADD COLUMN undelivered boolean;
 CREATE INDEX runs_undelivered ON runs (agent, key) WHERE undelivered;
 ALTER TYPE release ADD ATTRIBUTE undelivered boolean;
 
+-- Both can be made again from the commits. Each row is under the seq of the commit that brought it.
+CREATE TABLE snapshots (run bigint, seq bigint, text text NOT NULL, PRIMARY KEY (run, seq));
+CREATE TABLE pasts (run bigint, seq bigint, text text NOT NULL, PRIMARY KEY (run, seq));
+-- The NewSnapshot of the append at this place in its batch.
+CREATE TYPE new_snapshot AS (place integer, text text, keep_from bigint, past text, new_past boolean);
+
+CREATE TABLE shared_texts (digest text COLLATE "C" PRIMARY KEY, text text NOT NULL);
+
 CREATE TABLE identities (
   identity    text COLLATE "C" PRIMARY KEY,
   count       bigint NOT NULL DEFAULT 0,

@@ -19,6 +19,12 @@ ALTER TABLE runs ADD COLUMN mark TEXT;
 ALTER TABLE runs ADD COLUMN undelivered INTEGER;
 CREATE INDEX runs_undelivered ON runs (agent) WHERE undelivered = 1;
 
+-- Both can be made again from the commits. Each row is under the seq of the commit that brought it.
+CREATE TABLE snapshots (run INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL, UNIQUE (run, seq)) STRICT;
+CREATE TABLE pasts (run INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL, UNIQUE (run, seq)) STRICT;
+
+CREATE TABLE shared_texts (digest TEXT NOT NULL UNIQUE, text TEXT NOT NULL) STRICT;
+
 CREATE TABLE identities (
   identity    TEXT PRIMARY KEY,
   count       INTEGER NOT NULL,
