@@ -2,11 +2,13 @@ import type { Status } from "../core/state/status.ts";
 import type { Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 import type { Reason } from "../util/errors.ts";
 import type { ContentsPage, Place } from "./contents.ts";
+import type { RunHead } from "./heads.ts";
 import type { StateChange, StateChanged, Stated } from "./state.ts";
 import type { PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
 export type { ListedWrite, Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 export type { AgentHistory, Contents, ContentsPage, KeptItem, Place, WholeRun } from "./contents.ts";
+export type { RunHead } from "./heads.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState } from "./state.ts";
 export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
@@ -49,6 +51,8 @@ export interface Store {
   past(id: string, after: number, bytes: number): Promise<readonly SeqText[]>;
   /** Writes nothing. */
   sharedText(digest: string): Promise<string | undefined>;
+  /** The heads of those of these distinct runs that exist, in any order. Watchers poll it. Writes nothing. */
+  heads(ids: readonly string[]): Promise<readonly RunHead[]>;
   /** Newest first. Runs that are added meanwhile never make a page repeat or skip. Writes nothing. */
   list(query: ListQuery): Promise<Timed<{ readonly rows: readonly RunRow[]; readonly cursor?: string }>>;
 

@@ -20,6 +20,7 @@ const WEIGHTS: Record<Method, number> = {
     listWrites: 0.4,
     writeRecords: 0.4,
     revisions: 0.4,
+    heads: 0.1,
     past: 0.4,
     sharedText: 0.4,
     wasPosted: 0.4,

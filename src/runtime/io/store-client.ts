@@ -39,7 +39,7 @@ export class StoreClient {
   outage: { readonly from: number; readonly to: number } | undefined;
   private readonly store: Store;
   private readonly known: KnownState;
-  private readonly heads = new SeenHeads();
+  private readonly seen = new SeenHeads();
   private backfilling: Promise<StoreState> | undefined;
   private answeredAt: number;
   private readonly clock: Clock;
@@ -110,10 +110,10 @@ export class StoreClient {
   }
 
   async load(id: string, after?: number, page?: LoadPage): ReturnType<Store["load"]> {
-    const { order } = this.heads;
+    const { order } = this.seen;
     const stored = await this.read(() => this.store.load(id, after, page));
     if (stored === "deleted") return stored;
-    const since = this.heads.lostSince(id, stored === "missing" ? 0 : stored.row.head.seq, order);
+    const since = this.seen.lostSince(id, stored === "missing" ? 0 : stored.row.head.seq, order);
     if (since === undefined) return stored;
     await this.reportRestore(since);
     return this.read(() => this.store.load(id, after, page));
@@ -131,12 +131,16 @@ export class StoreClient {
     return this.store.wasPosted(id, key);
   }
 
+  heads(ids: readonly string[]): ReturnType<Store["heads"]> {
+    return this.store.heads(ids);
+  }
+
   list(query: ListQuery): ReturnType<Store["list"]> {
     return this.read(() => this.store.list(query));
   }
 
   async claim(id: string, explicit: boolean): ReturnType<Store["claim"]> {
-    const { order } = this.heads;
+    const { order } = this.seen;
     const claim = await this.write(() => this.store.claim(id, { leaseMs: this.leaseMs, explicit }));
     if (claim.kind === "sealed" && !claim.row.sealed) expectNotMoving(claim.state);
     if (claim.kind === "claimed") await this.checkHeads([claim.row], order);
@@ -144,7 +148,7 @@ export class StoreClient {
   }
 
   async claimDue(agents: readonly AgentRevision[], limit: number, notifies = false): ReturnType<Store["claimDue"]> {
-    const { order } = this.heads;
+    const { order } = this.seen;
     const request = { agents, format: FORMAT, notifies, limit, leaseMs: this.leaseMs };
     const claimed = await this.write(() => this.store.claimDue(request));
     await this.checkHeads(claimed.rows, order);
@@ -211,13 +215,13 @@ export class StoreClient {
   private async appendAll(appends: readonly Append[]): Promise<readonly AppendResult[]> {
     const { results, now } = await this.write(() => this.store.append(appends));
     for (const [at, { id, head, commit }] of appends.entries()) {
-      if (commit && results[at]?.kind === "stored") this.heads.acknowledged(id, head.seq + 1, now);
+      if (commit && results[at]?.kind === "stored") this.seen.acknowledged(id, head.seq + 1, now);
     }
     return results;
   }
 
   private async createAll(runs: readonly NewRun[]): Promise<Creation[]> {
-    const { order } = this.heads;
+    const { order } = this.seen;
     const { created, now, mark, state } = await this.write(() => this.store.create(runs));
     expectOpen(state);
     const added = runs.filter((_, at) => created[at]);
@@ -226,19 +230,19 @@ export class StoreClient {
       added.map(({ id }) => ({ id, head: { seq: 0 } })),
       order,
     );
-    for (const { id, head } of added) this.heads.acknowledged(id, head.seq, now);
+    for (const { id, head } of added) this.seen.acknowledged(id, head.seq, now);
     return created.map((each) => ({ created: each, now, mark }));
   }
 
   /** A report fences the leases that these rows were given, so nothing is done on what they say. */
   private async checkHeads(rows: readonly { id: string; head: { seq: number } }[], order: number): Promise<void> {
-    const lost = rows.flatMap(({ id, head }) => this.heads.lostSince(id, head.seq, order) ?? []);
+    const lost = rows.flatMap(({ id, head }) => this.seen.lostSince(id, head.seq, order) ?? []);
     if (lost.length > 0) await this.reportRestore(Math.max(...lost));
   }
 
   private async reportRestore(since: number): Promise<void> {
     const { state } = await this.write(() => this.store.reportRestore(since));
-    this.heads.forgetThrough(Math.max(since, (state.noticedAt ?? 0) - 1));
+    this.seen.forgetThrough(Math.max(since, (state.noticedAt ?? 0) - 1));
   }
 
   private read<T>(operation: () => Promise<T>): Promise<T> {

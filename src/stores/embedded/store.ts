@@ -3,6 +3,7 @@ import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
+import { headOf } from "../heads.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
 import { isMoving, isMovingIn, markOf, REPORTED } from "../state.ts";
 import type { Append, AppendResult, InboxItem, Lease, NewRun, Renewal, RunRow, Store, StoreState } from "../store.ts";
@@ -145,6 +146,14 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
       }),
 
     sharedText: (digest) => read(() => tables.sharedText(digest)),
+
+    heads: (ids) =>
+      read((now) =>
+        ids.flatMap((id) => {
+          const run = tables.find(id);
+          return typeof run === "string" ? [] : headOf(run, now);
+        }),
+      ),
 
     list: ({ cursor, limit, ...filter }) =>
       read((now) => ({ now, ...pageOf(tables.list(filter, highestKey(cursor), limit + 1), limit) })),

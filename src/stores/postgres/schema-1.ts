@@ -3,6 +3,7 @@ import { SCHEMA_1_STATE } from "../state.ts";
 import type { StoredRun } from "../store.ts";
 import { pageBytes } from "./arguments.ts";
 import type { Database } from "./database.ts";
+import { selectHeads } from "./sql/heads.ts";
 import { type Calls, storeCalls } from "./store.ts";
 
 /** The run without its commits, and then one page of them, each found by a probe of the index. */
@@ -26,6 +27,7 @@ export function schema1Calls(database: Database): Calls {
     ...calls,
     state: async () => ({ now: await now(), state: SCHEMA_1_STATE }),
     writeRecords: async (identities) => ({ now: await now(), records: identities.map(() => NO_WRITES) }),
+    heads: (ids) => database.json(selectHeads(`"${database.schema}".`), [ids]),
     listWrites: async () => ({ rows: [] }),
     async load(id, after = 0, page) {
       const [first, ...commits] = await database.query(loadPage(database.schema), [id, after, pageBytes(page?.bytes)]);

@@ -68,6 +68,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       return text;
     },
 
+    heads: (ids) => read("read_heads", ids),
+
     async list({ status, agent, parent, labels = {}, updatedBefore = Number.MAX_SAFE_INTEGER, cursor, limit }) {
       const filters = [status, agent, parent, labelFingerprints(labels), updatedBefore];
       type Found = Timed<{ found: { key: number; row: RunRow }[] }>;

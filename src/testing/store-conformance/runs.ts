@@ -18,6 +18,30 @@ const ODD_NAMES = [
 ];
 
 export const runCases: Cases = {
+  async "heads tells how each run stands, and leaves out those that are gone"(kit, store) {
+    await kit.apply(commit(await kit.add("live")));
+    await kit.add("lapsed", { start: { leaseMs: 0 } });
+    await kit.park("damaged", { status: "blocked", quarantine: DAMAGE });
+    await kit.park("posted");
+    await store.post("posted", { key: "k", body: "b", ready: false });
+    await store.create(["erased", "unasked", ...ODD_NAMES].map((id) => newRun(id)));
+    await store.erase("erased");
+
+    const heads = await store.heads(["posted", "missing", "live", "erased", "lapsed", "damaged"]);
+    const usual = { seq: 1, status: "running", lease: "none", unread: 0, quarantined: false, sealed: false };
+    assert.deepEqual(
+      heads.toSorted((a, b) => a.id.localeCompare(b.id)),
+      [
+        { ...usual, id: "damaged", status: "blocked", quarantined: true },
+        { ...usual, id: "lapsed", lease: "lapsed" },
+        { ...usual, id: "live", seq: 2, lease: "live" },
+        { ...usual, id: "posted", status: "waiting", unread: 1 },
+      ],
+    );
+    assert.deepEqual((await store.heads(ODD_NAMES)).map(({ id }) => id).sort(), ODD_NAMES.toSorted());
+    assert.deepEqual(await store.heads([]), []);
+  },
+
   async "create leases a run to its caller"(kit, store) {
     const { now } = await store.create([newRun("x", { parent: "p", labels: { team: "red" } })]);
     assert.ok(Number.isSafeInteger(now));

@@ -1,6 +1,7 @@
 import { APPEND } from "./append.ts";
 import { COMMON } from "./common.ts";
 import { CONTENTS } from "./contents.ts";
+import { HEADS } from "./heads.ts";
 import { LEASES } from "./leases.ts";
 import { PRESENCE } from "./presence.ts";
 import { RESTORE } from "./restore.ts";
@@ -19,6 +20,7 @@ export const FUNCTIONS: string = [
   TEXTS,
   CONTENTS,
   RUNS,
+  HEADS,
   APPEND,
   PRESENCE,
   LEASES,
