@@ -1,3 +1,4 @@
+import { unescape as unescaped } from "node:querystring";
 import { visible } from "./terminal/text.ts";
 
 /** Quotes one word for a POSIX shell. Invisible characters are written as byte escapes, so it can still be pasted. */
@@ -11,7 +12,13 @@ export function shellWord(word: string): string {
 export function withoutPassword(location: string): string {
   if (!location.includes("://")) return location;
   return location
-    .replace(/(?<=[?&])\w*password=[^&]*&?/gi, "")
+    .replace(/(?<=[?&])[^?&=]*(?==)/g, (name) => (namesPassword(name) ? "password" : name))
+    .replace(/(?<=[?&])password=[^&]*&?/g, "")
     .replace(/[?&]$/, "")
     .replace(/(:\/\/[^:/]*):.*@/s, "$1@");
+}
+
+/** Reads the name as `pg` does, which undoes percent-encoding and drops tabs and line breaks. */
+function namesPassword(name: string): boolean {
+  return /password$/i.test(unescaped(name.replace(/[\t\n\r]/g, "")));
 }

@@ -45,7 +45,7 @@ export type DriveOptions = {
 };
 
 export type Health = {
-  /** It is open, and its last write to the store succeeded. */
+  /** It is open, its last write to the store succeeded, and the store has not been silent for a lease. */
   readonly ok: boolean;
   readonly working: boolean;
   /** How many runs it holds. */

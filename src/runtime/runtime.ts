@@ -176,14 +176,17 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       argument("work").expect(agents.size > 0, "be called on a runtime that has agents");
       return closing.or(signal, (stopper) => new Worker(working, concurrency, stopper).work());
     }),
-    health: () => ({
-      ok: !closing.stopped && !store.fault,
-      working: presence.working,
-      held: leases.size,
-      superseded: [...new Set(presence.newer.map(({ agent }) => agent))],
-      ...(store.fault && { storeFault: store.fault }),
-      ...restoredIn(store.knownState),
-    }),
+    health() {
+      const storeFault = store.trouble;
+      return {
+        ok: !closing.stopped && !storeFault,
+        working: presence.working,
+        held: leases.size,
+        superseded: [...new Set(presence.newer.map(({ agent }) => agent))],
+        ...(storeFault && { storeFault }),
+        ...restoredIn(store.knownState),
+      };
+    },
     close,
     [Symbol.asyncDispose]: close,
   };

@@ -76,6 +76,7 @@ test.each([
   ["postgres://app:s3cret@db:5432/runs?schema=a", "postgres://app@db:5432/runs?schema=a"],
   ["postgres://app:s3/c?r@et@db/runs", "postgres://app@db/runs"],
   ["postgres://db:5432/runs?password=s3@cret&host=/tmp&sslpassword=s3cret", "postgres://db:5432/runs?host=/tmp"],
+  ["postgres://db/runs?%70assword=s3cret&a%zz=1&ssl%50ass%77ord=s3cret&pass\tword=s3cret", "postgres://db/runs?a%zz=1"],
   ["postgres://app@db:5432/runs", "postgres://app@db:5432/runs"],
 ])("%s is printed as %s", (given, printed) => {
   expect(withoutPassword(given)).toBe(printed);

@@ -2,6 +2,7 @@ import { KeelsonError, memoryStore } from "keelson";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { setUp, wrapped } from "../runtime/kit.ts";
 import { canStartPostgres, hasPgBouncer, startPgBouncer, startPostgres } from "../support/postgres.ts";
+import { startProxy } from "../support/proxy.ts";
 import { until } from "../support/runtimes.ts";
 import { countOf, openOffice, reaches } from "./support.ts";
 
@@ -56,6 +57,31 @@ describe.skipIf(!canStartPostgres())("on a PostgreSQL that fails", () => {
 
     expect(workers.flatMap((worker) => worker.logged("run.claimed"))).toHaveLength(9);
     expect([noted("thinking").length, noted("paid").length]).toEqual([4, 9]);
+  });
+
+  test("a worker whose connections go silent reconnects and keeps its run, and is unhealthy while it cannot", async () => {
+    const proxy = await startProxy(server.freshUrl());
+    const events: string[] = [];
+    const onLog = ({ event }) => void events.push(event);
+    const { runtime, startMany, noted, openGate } = await openOffice(proxy.url, { onLog });
+    const [id] = await startMany(1, "slowPay");
+    void runtime.work();
+    await until(() => noted("began").length > 0);
+    proxy.silence();
+    openGate();
+    await until(() => events.includes("run.released"));
+    expect(events).toEqual(expect.arrayContaining(["store.failed", "store.recovered"]));
+    expect(events.filter((event) => event === "run.claimed")).toHaveLength(1);
+    expect([(await runtime.get(id)).status, noted("paid").length]).toEqual(["completed", 1]);
+
+    const { runtime: cutOff } = await openOffice(proxy.url, { leaseMs: 300 });
+    void cutOff.work();
+    await until(() => cutOff.health().working);
+    proxy.silence({ newToo: true });
+    await until(() => !cutOff.health().ok);
+    expect(cutOff.health().storeFault).toMatchObject({ message: expect.stringContaining("for a whole lease") });
+    proxy.mend();
+    await until(() => cutOff.health().ok);
   });
 
   test("a write that returns during an outage longer than the lease is not lost", async () => {

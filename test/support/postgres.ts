@@ -34,6 +34,8 @@ export type OwnPostgres = TestPostgres & {
   /** Starts it again on the same port and data. */
   start(): Promise<void>;
   restart(mode?: "fast" | "immediate"): Promise<void>;
+  /** Starts it again with TLS on offer. */
+  useTls(certificate: string, key: string): Promise<void>;
   /** Makes a standby that has everything so far and gets no more. Gives a function that crashes the primary and promotes it. */
   laggingStandby(): Promise<() => Promise<void>>;
 };
@@ -88,6 +90,14 @@ export async function startPostgres(settings: Record<string, string> = {}): Prom
     start: server.start,
     stop,
     restart: (mode) => stop(mode).then(server.start),
+    async useTls(certificate, key) {
+      const files = {
+        ssl_cert_file: home.write("server.crt", certificate),
+        ssl_key_file: home.write("server.key", key),
+      };
+      args.push(...Object.entries({ ssl: "on", ...files }).flatMap(([name, value]) => ["-c", `${name}=${value}`]));
+      await stop().then(server.start);
+    },
     async laggingStandby() {
       const standby = join(home.path, uniqueName());
       const backup = ["--dbname", url, "--pgdata", standby, "--checkpoint=fast", "--no-sync"];

@@ -42,6 +42,8 @@ export class StoreClient {
   private readonly seen = new SeenHeads();
   private backfilling: Promise<StoreState> | undefined;
   private answeredAt: number;
+  /** How many writes await an answer, and since when some write always has. */
+  private readonly waiting = { writes: 0, since: 0 };
   private readonly clock: Clock;
   private readonly log: Log;
   private readonly appends: Batcher<Append, AppendResult>;
@@ -73,6 +75,14 @@ export class StoreClient {
   /** As the latest answer gave it. Undefined before the first. */
   get knownState(): StoreState | undefined {
     return this.known.latest;
+  }
+
+  /** The `fault`, or that writes have gone unanswered for so long that its leases have lapsed. */
+  get trouble(): Reason | undefined {
+    const silentMs = this.clock.monotonic() - Math.max(this.answeredAt, this.waiting.since);
+    if (this.fault || this.waiting.writes === 0 || silentMs < this.leaseMs) return this.fault;
+    const message = "The store has answered no write for a whole lease. Check that it is running and can be reached.";
+    return { code: "STORE_UNAVAILABLE", message };
   }
 
   async state(): Promise<StoreState> {
@@ -251,6 +261,7 @@ export class StoreClient {
 
   /** Only writes begin or end an outage. A store may serve reads while no lease can be renewed. */
   private async write<T>(operation: () => Promise<T>): Promise<T> {
+    if (this.waiting.writes++ === 0) this.waiting.since = this.clock.monotonic();
     try {
       const answer = await this.read(operation);
       const from = this.answeredAt;
@@ -266,6 +277,8 @@ export class StoreClient {
       if (fault.code !== this.fault?.code) this.log({ level: "warn", event: "store.failed", ...fault });
       this.fault = fault;
       throw thrown;
+    } finally {
+      this.waiting.writes--;
     }
   }
 }

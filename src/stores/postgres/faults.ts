@@ -20,7 +20,10 @@ const CODES = new Map<string, FaultCode>([
 /** PgBouncer, and `pg` when it has no password to send, say this only in words. */
 const LOGIN_REFUSED = /authentication failed|no such user|password must be/;
 
-type Thrown = { readonly code?: string; readonly severity?: string };
+/** Node's codes for a certificate that it does not accept. */
+const UNTRUSTED = /CERT|^UNABLE_TO_VERIFY_LEAF_SIGNATURE$|^INVALID_(CA|PURPOSE)$/;
+
+type Thrown = { readonly code?: string; readonly severity?: string; readonly syscall?: string };
 
 /** Only a server whose default isolation is above READ COMMITTED raises this. The statement changed nothing. */
 export function isSerializationFailure(error: unknown): boolean {
@@ -36,7 +39,23 @@ export function postgresFault(error: unknown, where: string): KeelsonError {
     return storeFault("STORE_DENIED", where, { why, next: "Check the user and the password." });
   }
   if (code === "3D000") return storeFault("STORE_NOT_FOUND", where, { why, next: "Check its name, or create it." });
+  const next = severity === undefined ? tlsRemedy(error as Thrown, why) : undefined;
+  if (next) return storeFault("STORE_UNSUPPORTED", where, { why: `TLS: ${why}`, next });
   // Only the server's own errors have a severity. The others are the network's.
   if (severity === undefined) return storeFault("STORE_UNAVAILABLE", where, { why });
   return storeFault(CODES.get(code) ?? CODES.get(code.slice(0, 2)) ?? "STORE_FAILED", where, { why });
+}
+
+/** What to do about a TLS set-up that trying again cannot mend. */
+function tlsRemedy({ code = "", syscall }: Thrown, why: string): string | undefined {
+  if (syscall === "open" && code !== "EMFILE") return "Check the paths in sslrootcert, sslcert and sslkey.";
+  if (why.includes("does not support SSL")) return "Turn on ssl at the server, or take sslmode out of the URL.";
+  if (code === "ERR_TLS_CERT_ALTNAME_INVALID") return "Connect by a host name that the server's certificate lists.";
+  if (/^CERT_(HAS_EXPIRED|NOT_YET_VALID)$/.test(code)) return "Renew the certificate, or correct this machine's clock.";
+  if (code.startsWith("ERR_SSL_") && code.includes("CERT")) return "Check the client's sslcert and sslkey.";
+  if (!UNTRUSTED.test(code)) return undefined;
+  return (
+    "Unlike psql, pg checks the server's certificate under sslmode=require too. " +
+    "Name the authority that signed it: add sslrootcert=/path/to/ca.pem to the URL."
+  );
 }

@@ -4,7 +4,7 @@ import { Watchers } from "../watchers.ts";
 import { Database } from "./database.ts";
 import { listen } from "./listener.ts";
 import { checkedSchema, isSynchronous, parseUrl } from "./location.ts";
-import { createPool, impatient, type PostgresPool } from "./pool.ts";
+import { createPool, guarded, type PostgresPool } from "./pool.ts";
 import { prepareSchema } from "./schema.ts";
 import { schema1Calls } from "./schema-1.ts";
 import { storeCalls } from "./store.ts";
@@ -25,7 +25,11 @@ export type PostgresOptions = OpenOptions & {
 export async function postgresStore(source: string | PostgresPool, options: PostgresOptions = {}): Promise<Store> {
   if (typeof source !== "string") {
     const synchronous = isSynchronous(options.failover);
-    const database = new Database(impatient(source), checkedSchema(options.schema), "the given PostgreSQL pool");
+    const database = new Database(
+      guarded(source, { prepares: false }),
+      checkedSchema(options.schema),
+      "the given PostgreSQL pool",
+    );
     return open(source, database, { ...options, synchronous }, async () => {});
   }
   const url = parseUrl(source);
@@ -34,7 +38,8 @@ export async function postgresStore(source: string | PostgresPool, options: Post
   const pool = await createPool(source);
   // Its connections can still fail while they close, after the store has stopped listening.
   pool.on("error", () => {});
-  return open(pool, new Database(pool, schema, url.server), { ...options, synchronous }, () => pool.end());
+  const database = new Database(guarded(pool, { prepares: true }), schema, url.server);
+  return open(pool, database, { ...options, synchronous }, () => pool.end());
 }
 
 async function open(

@@ -1,26 +1,22 @@
-import type { Client, ClientConfig } from "pg";
+import type { Client } from "pg";
 import { sleep, systemClock } from "../../util/clock.ts";
 import type { Listener } from "../watchers.ts";
-import { ANSWER_TIMEOUT_MS, isDirect, type PostgresPool } from "./pool.ts";
+import { isDirect, type PostgresPool } from "./pool.ts";
+import { withSideConnection } from "./side-connection.ts";
 
 const RECONNECT_MS = 500;
 const POLL_MS = 50;
 /** A connection that was cut without a word is found out only by using it. */
-const PING_MS = 15_000;
+const PING_MS = 5_000;
+const ANSWER_MS = 3_000;
 
-type PoolParts = { readonly Client: new (options: ClientConfig) => Client; readonly options: ClientConfig };
-
-/**
- * Passes on the schema's hints until the returned function is called. It makes a connection of its own, as the pool
- * would, because keeping one of the pool's would starve a small pool and stop its owner from ending it.
- */
+/** Passes on the schema's hints until the returned function is called. */
 export function listen(pool: PostgresPool, schema: string, notify: Listener): () => void {
-  const { Client, options } = pool as unknown as PoolParts;
   const stopped = new AbortController();
   void (async () => {
     while (!stopped.signal.aborted) {
       // Hints may be lost. The store's other calls report an outage.
-      await follow(() => new Client(options), schema, notify, stopped.signal).catch(() => {});
+      await withSideConnection(pool, (client) => follow(client, schema, notify, stopped.signal)).catch(() => {});
       await sleep(background, RECONNECT_MS, stopped.signal);
     }
   })();
@@ -33,36 +29,29 @@ const background: typeof systemClock = {
 };
 
 /** Lasts as long as one connection. */
-async function follow(connect: () => Client, schema: string, notify: Listener, stopped: AbortSignal): Promise<void> {
-  const client = connect() as Client & { unref(): void };
+async function follow(client: Client, schema: string, notify: Listener, stopped: AbortSignal): Promise<void> {
   const lost = new AbortController();
   const ended = AbortSignal.any([stopped, lost.signal]);
   const ask = async (text: string): Promise<string | undefined> => {
-    const query = { text, query_timeout: ANSWER_TIMEOUT_MS };
+    const query = { text, query_timeout: ANSWER_MS };
     return (await client.query<{ text: string }>(query)).rows[0]?.text;
   };
   client.on("error", () => lost.abort());
   client.on("notification", ({ payload }) => notify(payload || undefined));
-  try {
-    await client.connect();
-    client.unref();
-    // LISTEN would stay behind on one of a pooler's shared sessions.
-    if (await isDirect(client)) {
-      await ask(`LISTEN "${schema}"`);
-      notify();
-      while (await lasts(PING_MS, ended)) await ask("SELECT 1");
-      return;
-    }
-    let [earlier, last]: (string | undefined)[] = [];
-    do {
-      const count = await ask(`SELECT last_value || is_called::text AS text FROM "${schema}".hints`);
-      // A sequence moves before its transaction commits, so each move is told again at the next look.
-      if (count !== earlier) notify();
-      [earlier, last] = [last, count];
-    } while (await lasts(POLL_MS, ended));
-  } finally {
-    await client.end();
+  // LISTEN would stay behind on one of a pooler's shared sessions.
+  if (await isDirect(client, ANSWER_MS)) {
+    await ask(`LISTEN "${schema}"`);
+    notify();
+    while (await lasts(PING_MS, ended)) await ask("SELECT 1");
+    return;
   }
+  let [earlier, last]: (string | undefined)[] = [];
+  do {
+    const count = await ask(`SELECT last_value || is_called::text AS text FROM "${schema}".hints`);
+    // A sequence moves before its transaction commits, so each move is told again at the next look.
+    if (count !== earlier) notify();
+    [earlier, last] = [last, count];
+  } while (await lasts(POLL_MS, ended));
 }
 
 async function lasts(ms: number, ended: AbortSignal): Promise<boolean> {

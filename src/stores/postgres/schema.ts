@@ -29,8 +29,15 @@ export async function prepareSchema(database: Database, { create, readOnly }: Re
 
 async function schemaOf(database: Database): Promise<Schema> {
   const { schema, where } = database;
-  const { encoding, tables } = await database.json<{ encoding: string; tables: string[] }>(
+  const { encoding, tables, madeAs } = await database.json<{
+    encoding: string;
+    tables: string[];
+    madeAs: string | null;
+  }>(
     `SELECT json_build_object('encoding', current_setting('server_encoding'),
+       'madeAs', (SELECT max(substring(setting FROM '^search_path="?([^",]+)'))
+         FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace, unnest(proconfig) setting
+         WHERE nspname = $1 AND proname = 'load_run'),
        'tables', ARRAY(SELECT tablename FROM pg_catalog.pg_tables WHERE schemaname = $1))::text AS text`,
     [schema],
   );
@@ -41,6 +48,11 @@ async function schemaOf(database: Database): Promise<Schema> {
   if (tables.length === 0) return { version: 0 };
   if (!tables.includes("keelson_version")) {
     throw storeFault("STORE_INVALID", where, { why: "the schema holds other tables" });
+  }
+  // Its functions find their tables by the name that it was made under, which may be another store's by now.
+  if (madeAs !== null && madeAs !== schema) {
+    const next = `Rename it back to ${madeAs}. To change a store's schema, use "keelson move".`;
+    throw storeFault("STORE_UNSUPPORTED", where, { why: `the schema was renamed from ${madeAs}`, next });
   }
   const oldest = tables.includes("schemas")
     ? `SELECT oldest FROM "${schema}".schemas WHERE version = v.version`
@@ -72,6 +84,10 @@ function migration(schema: string): string {
       IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${schema}') THEN CREATE SCHEMA "${schema}"; END IF;
       IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '${schema}' AND tablename = 'keelson_version') THEN
         CREATE TABLE "${schema}".keelson_version AS SELECT 0 AS version;
+      END IF;
+      -- A table that is published for logical replication cannot be updated without a replica identity.
+      IF (SELECT relreplident FROM pg_class WHERE oid = 'keelson_version'::regclass) = 'd' THEN
+        ALTER TABLE keelson_version REPLICA IDENTITY FULL;
       END IF;
       ${steps.join("")}
     END $migration$`;

@@ -19,7 +19,9 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     `SELECT "${database.schema}".${name}(${values.map((_, index) => `$${index + 1}`).join()})::text AS text`;
   const read = <T>(name: string, ...values: unknown[]): Promise<T> => database.json(statement(name, values), values);
   const write = <T>(name: string, ...values: unknown[]): Promise<T> =>
-    readOnly ? Promise.reject(storeFault("STORE_READ_ONLY", database.where)) : read(name, ...values);
+    readOnly
+      ? Promise.reject(storeFault("STORE_READ_ONLY", database.where))
+      : database.json(`${statement(name, values)} WHERE "${database.schema}".made_as('${database.schema}')`, values);
   const checked = <T>(name: string, ...values: unknown[]): Promise<T> => write(name, synchronous, ...values);
 
   return {

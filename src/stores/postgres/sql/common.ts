@@ -11,6 +11,14 @@ CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql AS $$
   SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint
 $$;
 
+-- Refuses a write once another store's schema has been renamed to this name, since its functions still use its old one.
+-- IMMUTABLE, so that it runs only when a statement is planned. Renaming a schema drops every plan.
+CREATE OR REPLACE FUNCTION made_as(name text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+  IF current_schema() = name THEN RETURN true; END IF;
+  RAISE invalid_schema_name USING MESSAGE = 'another schema was renamed to it';
+END $$;
+
 -- Makes this transaction's commit wait for its flush, whatever the server's default. Only remote_apply is stronger.
 CREATE OR REPLACE FUNCTION flush_on_commit() RETURNS text LANGUAGE sql AS $$
   SELECT CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')

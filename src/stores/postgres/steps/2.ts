@@ -11,6 +11,7 @@ ALTER TABLE presences ADD COLUMN format integer NOT NULL DEFAULT 0;
 
 -- One row: what the store knows of itself, and what it lives on. Each UUID holds 122 bits from a strong source.
 CREATE TABLE store (state jsonb NOT NULL, system text, timeline text, tables text);
+ALTER TABLE store REPLICA IDENTITY FULL;
 INSERT INTO store VALUES (jsonb_build_object(
   'id', gen_random_uuid(), 'version', 0, 'secret', replace(gen_random_uuid()::text || gen_random_uuid(), '-', ''),
   'backfill', (SELECT ''::text FROM runs LIMIT 1), 'restored', NULL, 'noticedAt', NULL, 'movedTo', NULL, 'movedFrom', NULL));
