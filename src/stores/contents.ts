@@ -1,13 +1,14 @@
 // All that a store holds, in the form in which it moves to another. These types are part of the `Store` port.
-import type { RunRow } from "./store.ts";
+import type { Head, RunRow, SharedText } from "./store.ts";
 import type { KeptRecord, WriteRow } from "./writes.ts";
 
 export type Contents = {
   readonly agents?: readonly AgentHistory[];
+  readonly shared?: readonly SharedText[];
   readonly records?: readonly KeptRecord[];
   readonly writes?: readonly WriteRow[];
-  /** Oldest first. An erased run is only its id. */
-  readonly runs?: readonly (WholeRun | string)[];
+  /** Oldest first. An erased run is only its id. Snapshots and the past stay behind, since they can be made again. */
+  readonly runs?: readonly (MovedRun | MoreCommits | string)[];
 };
 
 /** A place in one part of the contents. `after` is null at its start, and otherwise means something only to its store. */
@@ -23,9 +24,10 @@ export type AgentHistory = {
   readonly since: readonly number[];
 };
 
-export type WholeRun = {
+export type MovedRun = {
   /** It is `sealed` only if it was before the store began to move. */
   readonly row: RunRow;
+  /** The first page of them. `MoreCommits` brings the rest. */
   readonly commits: readonly string[];
   /** Every item. One that has been read has no body, and its key stays taken. */
   readonly items: readonly KeptItem[];
@@ -33,7 +35,16 @@ export type WholeRun = {
   readonly inboxRead: number;
 };
 
+/** A later page of a run's commits. It is added only to a run with this id and head, and replaces nothing. */
+export type MoreCommits = {
+  readonly id: string;
+  readonly head: Head;
+  /** The `seq` before the first. */
+  readonly after: number;
+  readonly commits: readonly string[];
+};
+
 export type KeptItem = { readonly n: number; readonly keyHash: string; readonly body: string | null };
 
-/** A page ends at this many rows, or with the run that takes its commits past this size. */
+/** A page ends at this many rows, or once its texts reach this size. No run gives more commits than that at once. */
 export const PAGE = { rows: 200, size: 4_000_000 } as const;

@@ -1,4 +1,4 @@
-import { hasEnded } from "../core/state/status.ts";
+import { hasEnded, STATUSES, type Status } from "../core/state/status.ts";
 import type { Clock } from "../util/clock.ts";
 import { invariant } from "../util/errors.ts";
 import { EMPTY_FLEET, type Fleet } from "./embedded/fleet.ts";
@@ -15,6 +15,8 @@ export type Data = {
   /** By key, which counts from 1. An erased run leaves null. */
   readonly runs: (Kept | null)[];
   readonly agents: Map<string, AgentIndex>;
+  /** The keys of the runs with each status and parent, in order. */
+  readonly children: Map<string, number[]>;
   readonly records: Map<string, KeptRecord>;
   writes: KeyedWrite[];
   readonly shared: Map<string, string>;
@@ -57,7 +59,30 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     return index;
   }
 
+  function childrenOf(parent: string, status: Status): number[] {
+    return data.children.get(`${status} ${parent}`) ?? [];
+  }
+
+  function reindexChild(key: number, parent: string, from: Status | undefined, to: Status | undefined): void {
+    const placeIn = (keys: number[]): number => placeOf(keys, (each) => each < key);
+    if (from) childrenOf(parent, from).splice(placeIn(childrenOf(parent, from)), 1);
+    if (!to) return;
+    const keys = childrenOf(parent, to);
+    keys.splice(placeIn(keys), 0, key);
+    data.children.set(`${to} ${parent}`, keys);
+  }
+
+  /** The highest key, at most `highest`, that may pass the filter. 0 if there is none. */
+  function candidate({ parent, status = STATUSES }: Partial<ListQuery>, highest: number): number {
+    if (parent === undefined) return Math.min(highest, data.runs.length - 1);
+    const lists = status.map((each) => childrenOf(parent, each));
+    return Math.max(0, ...lists.map((keys) => keys[placeOf(keys, (each) => each <= highest) - 1] ?? 0));
+  }
+
   function reindex({ key, row }: RunRecord, before: RunRecord | null, after: RunRecord | null): void {
+    const [was, is] = [before?.row.status, after?.row.status];
+    if (row.parent !== null && was !== is) reindexChild(key, row.parent, was, is);
+
     const { queue, waitingOnCode, undelivered } = indexOf(row.agent);
     if (after?.onCode === "waiting") waitingOnCode.add(key);
     else waitingOnCode.delete(key);
@@ -68,8 +93,9 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     const to = after && dueAt(after.row);
     if (from === to) return;
     const entry = (at: number): Due => ({ id: row.id, key, at });
-    if (from !== null) queue.splice(placeOf(queue, entry(from)), 1);
-    if (to !== null) queue.splice(placeOf(queue, entry(to)), 0, entry(to));
+    const placeFor = (due: Due): number => placeOf(queue, (each) => byDue(each, due) < 0);
+    if (from !== null) queue.splice(placeFor(entry(from)), 1);
+    if (to !== null) queue.splice(placeFor(entry(to)), 0, entry(to));
   }
 
   return {
@@ -110,7 +136,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     unfinished: () => data.runs.flatMap((run) => (run && isUnfinished(run.state) ? run.state.row.id : [])),
     list(filter, highest, limit) {
       const found: RunRecord[] = [];
-      for (let key = Math.min(highest, data.runs.length - 1); key > 0 && found.length < limit; key--) {
+      for (let key = candidate(filter, highest); key > 0 && found.length < limit; key = candidate(filter, key - 1)) {
         const state = data.runs[key]?.state;
         if (state && matches(state.row, filter)) found.push(state);
       }
@@ -125,12 +151,17 @@ export function memoryTables(data: Data, clock: Clock): Tables {
         .map((key) => kept(key).state),
 
     addCommit({ key }, seq, text) {
+      if (seq - 1 in kept(key).commits) return false;
       kept(key).commits[seq - 1] = text;
       return true;
     },
     *commits({ key }, after) {
       const { commits } = kept(key);
-      for (let seq = after + 1; seq <= commits.length; seq++) yield { seq, text: commits[seq - 1] as string };
+      for (let seq = after + 1; seq <= commits.length; seq++) {
+        // A damaged run that has moved here may have a gap.
+        const text = commits[seq - 1];
+        if (text !== undefined) yield { seq, text };
+      }
     },
 
     addSnapshot({ key }, seq, { text, keepFrom, past, newPast }) {
@@ -151,6 +182,12 @@ export function memoryTables(data: Data, clock: Clock): Tables {
       if (!data.shared.has(digest)) data.shared.set(digest, text);
     },
     sharedText: (digest) => data.shared.get(digest),
+    sharedAfter: (after, limit) =>
+      [...data.shared.keys()]
+        .filter((digest) => digest > after)
+        .sort()
+        .slice(0, limit)
+        .map((digest) => ({ digest, text: data.shared.get(digest) as string })),
 
     hasItem: ({ key }, keyHash) => kept(key).keyHashes.has(keyHash),
     addItem({ key }, { n, keyHash, body }) {
@@ -199,12 +236,12 @@ export function memoryTables(data: Data, clock: Clock): Tables {
   };
 }
 
-/** Where an entry is, or belongs, in a sorted queue. */
-function placeOf(queue: readonly Due[], entry: Due): number {
-  let [low, high] = [0, queue.length];
+/** Where an entry is, or belongs, in a sorted list. */
+function placeOf<T>(sorted: readonly T[], isBefore: (each: T) => boolean): number {
+  let [low, high] = [0, sorted.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (byDue(queue[middle] as Due, entry) < 0) low = middle + 1;
+    if (isBefore(sorted[middle] as T)) low = middle + 1;
     else high = middle;
   }
   return low;

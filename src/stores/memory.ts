@@ -36,6 +36,7 @@ export function restorableStore({ clock = systemClock, secret = random() }: Memo
     keys: new Map(),
     runs: [null],
     agents: new Map(),
+    children: new Map(),
     records: new Map(),
     writes: [],
     shared: new Map(),

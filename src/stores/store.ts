@@ -7,7 +7,7 @@ import type { StateChange, StateChanged, Stated } from "./state.ts";
 import type { PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
 export type { ListedWrite, Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
-export type { AgentHistory, Contents, ContentsPage, KeptItem, Place, WholeRun } from "./contents.ts";
+export type { AgentHistory, Contents, ContentsPage, KeptItem, MoreCommits, MovedRun, Place } from "./contents.ts";
 export type { RunHead } from "./heads.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState } from "./state.ts";
 export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";

@@ -10,8 +10,8 @@ test("a child that ended and was quarantined, whose parent is then cancelled, le
   let damaged = false;
   let mute = true;
   const flaky = wrapped(store, {
-    async load(id, after) {
-      const stored = await store.load(id, after);
+    async load(id, after, page) {
+      const stored = await store.load(id, after, page);
       return damaged && id !== "top" && stored.commits?.length
         ? { ...stored, commits: stored.commits.slice(1) }
         : stored;

@@ -117,13 +117,37 @@ onEachDatabase((freshStore) => {
     ]);
   });
 
+  test("a long run moves in pages, is not taken for damaged meanwhile, and outlasts a death at every page", async () => {
+    const [origin, destination] = [memoryStore(), await openRawStore(freshStore())];
+    const { source, target, clerk } = await openBoth(destination, origin);
+    await source.run(clerk, "rest ".repeat(12).trim(), { id: "long" });
+    for (let n = 0; n < 11; n++) {
+      await source.send("long", `${n} ${"x".repeat(800_000)}`);
+      await source.resume("long");
+    }
+    const seen = new Set<string>();
+    while (!(await origin.state()).state.movedTo?.done) {
+      await source.moveTo(dyingAt(destination, "changeState", 2)).catch(() => {});
+      const reader = await openRuntime({ store: destination });
+      seen.add(
+        await reader.journal("long").then(
+          () => "whole",
+          ({ code }) => code,
+        ),
+      );
+    }
+    expect([...seen]).toEqual(["RUN_NOT_FOUND", "STORE_MOVING", "whole"]);
+    expect(await target.verify()).toEqual({ ok: true, total: 1, problems: [] });
+    expect(await target.checkpoint("long")).toEqual(await source.checkpoint("long"));
+  });
+
   test("a move that is killed again and again, and then made by rivals at once, copies everything once", async () => {
     const { open, plain, paid } = bank();
     const [from, to] = [scratchPath(), freshStore()];
     const [source, target] = [await open(from), await open(to)];
     await source.run(plain, "A");
     await Promise.all(Array.from({ length: 450 }, (_, n) => source.start(plain, `order ${n}`, { id: `run ${n}` })));
-    for (const changes of [2, 4, 3]) {
+    for (const changes of [2, 4, 5]) {
       const { ended } = spawnScript(new URL("killed-changing.ts", import.meta.url), [String(changes), from, to]);
       expect((await ended).signal).toBe("SIGKILL");
       await expect(source.resume("run 0")).rejects.toEqual(refusal("RUN_MOVED"));
@@ -143,7 +167,7 @@ onEachDatabase((freshStore) => {
   });
 });
 
-test.each([["source", 1], ["source", 2], ...[1, 2, 3, 4, 5, 6, 7, 8].map((nth) => ["target", nth])])(
+test.each([["source", 1], ["source", 2], ...[1, 2, 3, 4, 5, 6, 7, 8, 9].map((nth) => ["target", nth])])(
   "a move that dies at the %s's change number %i never has two live copies, and the next finishes it",
   async (side, nth) => {
     const [origin, destination] = [memoryStore(), memoryStore()];

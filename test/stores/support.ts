@@ -36,8 +36,15 @@ export function inProcess(script: string, location: string, { name = "child", th
 export async function addRunHolding(store: Store, id: string, secret: string) {
   const kit = new Kit(store);
   const row = await kit.add(id, { labels: { [secret]: secret }, commits: [secret, secret.repeat(2_000)], head: HEAD });
+  const snapshot = { text: secret, keepFrom: 0, past: secret };
   for (const key of [`${secret} read`, `${secret} unread`]) await kit.post(id, key);
-  await kit.apply(release(row, { quarantine: { code: "DAMAGED", message: secret } }, { inboxRead: 1 }));
+  await kit.apply(
+    release(
+      row,
+      { quarantine: { code: "DAMAGED", message: secret } },
+      { inboxRead: 1, commit: { text: "c3", digest: "d3" }, snapshot },
+    ),
+  );
   await store.markDelivered(row, secret, null);
 }
 

@@ -2,7 +2,7 @@
 // target opens only with the last page. Each step is a change of a store's state, so a repeated call goes on from there.
 import { hasEnded } from "../../core/state/status.ts";
 import { isMovingIn } from "../../stores/state.ts";
-import type { Contents, Place, StoreState, WholeRun } from "../../stores/store.ts";
+import type { Contents, MoreCommits, MovedRun, Place, StoreState } from "../../stores/store.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { expectNotMoving } from "../io/known-state.ts";
@@ -15,7 +15,7 @@ export type MoveReport = {
   readonly runs: number;
 };
 
-const PARTS: readonly Place["part"][] = ["agents", "records", "writes", "runs"];
+const PARTS: readonly Place["part"][] = ["agents", "shared", "records", "writes", "runs"];
 const START: Place = { part: "agents", after: null };
 
 export async function move(from: StoreClient, to: StoreClient, clock: Clock): Promise<MoveReport> {
@@ -141,19 +141,23 @@ async function copy(
     const page = await from.contents(place);
     const part = page.last === null ? PARTS[PARTS.indexOf(place.part) + 1] : place.part;
     const movedFrom = { id: source.id, next: part ? { part, after: page.last } : null };
-    const runs = page.contents.runs?.map((run) => (typeof run === "string" ? run : arriving(run, to.time.earliest())));
+    const runs = page.contents.runs?.map((run) => (isRun(run) ? arriving(run, to.time.earliest()) : run));
     const contents: Contents = { ...page.contents, runs };
     const set = { movedFrom, restored: target.restored ?? source.restored };
     const { kind, state, taken } = await to.changeState({ version: target.version, set, contents });
-    if (kind === "changed") report.runs += (runs?.filter((run) => typeof run !== "string").length ?? 0) - taken.length;
+    if (kind === "changed") report.runs += (runs?.filter(isRun).length ?? 0) - taken.length;
     report.taken.push(...taken);
     target = state;
   }
   return report;
 }
 
+function isRun(each: MovedRun | MoreCommits | string): each is MovedRun {
+  return typeof each !== "string" && "row" in each;
+}
+
 /** Each live run is due, and its first worker works out again what it waits for. */
-function arriving(run: WholeRun, now: number): WholeRun {
+function arriving(run: MovedRun, now: number): MovedRun {
   const { row } = run;
   const asleep = row.parent !== null && row.head.seq === 1 && run.inboxPosted === 0;
   const wakeAt = hasEnded(row.status) || row.sealed || asleep ? null : now;

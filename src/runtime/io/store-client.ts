@@ -1,5 +1,6 @@
 import { FORMAT } from "../../journal/commit.ts";
 import { type Item, sealItem } from "../../journal/inbox.ts";
+import { isMovingIn } from "../../stores/state.ts";
 import type {
   AgentRevision,
   Append,
@@ -13,6 +14,7 @@ import type {
   Presence,
   StateChange,
   Store,
+  StoredRun,
   StoreState,
   WritesQuery,
 } from "../../stores/store.ts";
@@ -123,6 +125,7 @@ export class StoreClient {
     const { order } = this.seen;
     const stored = await this.read(() => this.store.load(id, after, page));
     if (stored === "deleted") return stored;
+    if (stored !== "missing" && endsEarly(stored, after, page)) await this.expectArrived();
     const since = this.seen.lostSince(id, stored === "missing" ? 0 : stored.row.head.seq, order);
     if (since === undefined) return stored;
     await this.reportRestore(since);
@@ -222,6 +225,13 @@ export class StoreClient {
     }
   }
 
+  /** A long run moves in over several pages. Until the last, it is not whole, and not damaged either. */
+  private async expectArrived(): Promise<void> {
+    if (this.known.latest && !isMovingIn(this.known.latest)) return;
+    const state = await this.state();
+    if (isMovingIn(state)) expectNotMoving(state);
+  }
+
   private async appendAll(appends: readonly Append[]): Promise<readonly AppendResult[]> {
     const { results, now } = await this.write(() => this.store.append(appends));
     for (const [at, { id, head, commit }] of appends.entries()) {
@@ -281,4 +291,10 @@ export class StoreClient {
       this.waiting.writes--;
     }
   }
+}
+
+/** The commits stop short of the head, and not because the page was full. */
+function endsEarly({ row, commits, snapshot }: StoredRun, after = 0, page?: LoadPage): boolean {
+  const reached = (snapshot ? snapshot.seq - 1 : after) + commits.length;
+  return reached < row.head.seq && (!page || commits.length === 0);
 }

@@ -1,8 +1,9 @@
 // Reading a store out, and into another. The PostgreSQL store states the same rules in SQL.
-import { type Contents, type ContentsPage, PAGE, type Place, type WholeRun } from "../contents.ts";
+import { type Contents, type ContentsPage, type MoreCommits, type MovedRun, PAGE, type Place } from "../contents.ts";
 import { SEALED_BY_MOVE } from "../release.ts";
 import { withHistory } from "./fleet.ts";
-import type { RunRecord } from "./rules.ts";
+import { takePage } from "./page.ts";
+import { type RunRecord, sameHead } from "./rules.ts";
 import type { Tables } from "./tables.ts";
 
 export function contentsAt(tables: Tables, { part, after }: Place): ContentsPage {
@@ -14,6 +15,10 @@ export function contentsAt(tables: Tables, { part, after }: Place): ContentsPage
       });
       return { contents: { agents }, last: agents.at(-1)?.agent ?? null };
     }
+    case "shared": {
+      const shared = takePage(tables.sharedAfter(after ?? "", PAGE.rows), PAGE.size);
+      return { contents: { shared }, last: shared.at(-1)?.digest ?? null };
+    }
     case "records": {
       const records = tables.recordsAfter(after ?? "", PAGE.rows);
       return { contents: { records }, last: records.at(-1)?.identity ?? null };
@@ -23,53 +28,67 @@ export function contentsAt(tables: Tables, { part, after }: Place): ContentsPage
       return { contents: { writes: found.map(({ row }) => row) }, last: found.at(-1)?.key.toString() ?? null };
     }
     case "runs":
-      return runsAfter(tables, Number(after));
+      return runsAfter(tables, after ?? "0");
   }
 }
 
-function runsAfter(tables: Tables, after: number): ContentsPage {
-  const runs: (WholeRun | string)[] = [];
+/** A place is a run's key. While that run has commits left, a colon and the last `seq` that was given follow. */
+function runsAfter(tables: Tables, place: string): ContentsPage {
+  const [afterKey = 0, afterSeq = 0] = place.split(":").map(Number);
+  const runs: (MovedRun | MoreCommits | string)[] = [];
   let last: string | null = null;
   let size = 0;
-  for (const { key, id } of tables.idsAfter(after, PAGE.rows)) {
+  for (const { key, id } of tables.idsAfter(afterSeq > 0 ? afterKey - 1 : afterKey, PAGE.rows)) {
     const run = tables.find(id);
-    const whole = typeof run === "string" ? id : wholeRun(tables, run);
-    runs.push(whole);
     last = String(key);
-    if (typeof whole !== "string") for (const text of whole.commits) size += text.length;
-    if (size > PAGE.size) break;
+    if (typeof run === "string") {
+      runs.push(id);
+      continue;
+    }
+    const after = key === afterKey ? afterSeq : 0;
+    const page = takePage(tables.commits(run, after), PAGE.size);
+    const commits = page.map(({ text }) => text);
+    const { head } = run.row;
+    runs.push(after > 0 ? { id, head, after, commits } : movedRun(tables, run, commits));
+    const reached = page.at(-1)?.seq ?? head.seq;
+    if (reached < head.seq) return { contents: { runs }, last: `${key}:${reached}` };
+    for (const text of commits) size += text.length;
+    if (size >= PAGE.size) break;
   }
   return { contents: { runs }, last };
 }
 
-function wholeRun(tables: Tables, run: RunRecord): WholeRun {
+function movedRun(tables: Tables, run: RunRecord, commits: readonly string[]): MovedRun {
   const { inboxPosted, inboxRead } = run;
   const row = { ...run.row, sealed: run.row.sealed && run.released !== SEALED_BY_MOVE };
-  return {
-    row,
-    commits: Array.from(tables.commits(run, 0), ({ text }) => text),
-    items: tables.allItems(run),
-    inboxPosted,
-    inboxRead,
-  };
+  return { row, commits, items: tables.allItems(run), inboxPosted, inboxRead };
 }
 
 /** Gives the ids of the runs that were left out. */
-export function addContents(tables: Tables, { agents = [], records = [], writes = [], runs = [] }: Contents): string[] {
+export function addContents(tables: Tables, contents: Contents): string[] {
+  const { agents = [], shared = [], records = [], writes = [], runs = [] } = contents;
   for (const history of agents) tables.setFleet(history.agent, withHistory(tables.fleet(history.agent), history));
+  for (const text of shared) tables.addShared(text);
   for (const record of records) tables.setRecord(record);
   for (const write of writes) tables.addWrite(write);
   const taken: string[] = [];
-  for (const whole of runs) {
-    if (typeof whole === "string") {
-      if (tables.find(whole) === "missing") tables.insertErased(whole);
-    } else if (tables.find(whole.row.id) === "missing") addRun(tables, whole);
-    else taken.push(whole.row.id);
+  for (const run of runs) {
+    if (typeof run === "string") {
+      if (tables.find(run) === "missing") tables.insertErased(run);
+    } else if ("after" in run) addCommits(tables, run);
+    else if (tables.find(run.row.id) === "missing") addRun(tables, run);
+    else taken.push(run.row.id);
   }
   return taken;
 }
 
-function addRun(tables: Tables, { row, commits, items, inboxPosted, inboxRead }: WholeRun): void {
+function addCommits(tables: Tables, { id, head, after, commits }: MoreCommits): void {
+  const run = tables.find(id);
+  if (typeof run === "string" || !sameHead(run.row.head, head)) return;
+  for (const [index, text] of commits.entries()) tables.addCommit(run, after + index + 1, text);
+}
+
+function addRun(tables: Tables, { row, commits, items, inboxPosted, inboxRead }: MovedRun): void {
   const run = tables.insert({ row, inboxPosted, inboxRead, onCode: null, released: null, undelivered: false });
   for (const [index, text] of commits.entries()) tables.addCommit(run, index + 1, text);
   for (const item of items) tables.addItem(run, item);

@@ -147,6 +147,6 @@ function headAfter({ head, commit }: Append): Head {
   return commit ? { seq: head.seq + 1, digest: commit.digest } : { seq: head.seq, digest: head.digest };
 }
 
-function sameHead(a: Head, b: Head): boolean {
+export function sameHead(a: Head, b: Head): boolean {
   return a.seq === b.seq && a.digest === b.digest;
 }

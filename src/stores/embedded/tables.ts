@@ -71,6 +71,8 @@ export interface Tables {
   /** Does nothing if its digest is taken. */
   addShared(shared: SharedText): void;
   sharedText(digest: string): string | undefined;
+  /** In the order of their digests, and read only as they are asked for. */
+  sharedAfter(digest: string, limit: number): Iterable<SharedText>;
 
   hasItem(run: RunRecord, keyHash: string): boolean;
   addItem(run: RunRecord, item: KeptItem): void;
@@ -99,7 +101,7 @@ export interface Tables {
   /** Tells the watchers once the transaction has committed. */
   hint(id?: string): void;
   watch(listener: Listener): () => void;
-  /** Outside a transaction: removes what it can of the copies of erased bytes that the storage still holds. */
+  /** Outside a transaction: removes what `erase` left for later, and what it can of the copies of erased bytes. */
   scrub(): Promise<void>;
   close(): Promise<void>;
 }

@@ -3,7 +3,7 @@ import { fingerprint } from "../../util/fingerprint.ts";
 import { labelFingerprints } from "../labels.ts";
 import { releaseMark } from "../release.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
-import type { Append, Contents, NewRun, PastWrite, WholeRun } from "../store.ts";
+import type { Append, Contents, MoreCommits, MovedRun, NewRun, PastWrite } from "../store.ts";
 import { textArray } from "./text-array.ts";
 
 // Labels, reasons and names travel as JSON inside a string, because PostgreSQL cannot unpack a string that holds NUL.
@@ -128,9 +128,10 @@ export function pastRecords(lists: readonly (readonly PastWrite[] | undefined)[]
   return records.length > 0 ? JSON.stringify(records.map((record, n) => ({ n, ...record }))) : undefined;
 }
 
-export function contentsRecord({ agents, records, writes, runs }: Contents): string {
+export function contentsRecord({ agents, shared, records, writes, runs }: Contents): string {
   return JSON.stringify({
     agents,
+    shared,
     records: records?.map(({ holder, erasedWith, ...rest }) => ({
       ...rest,
       holder_run: holder?.runId,
@@ -144,11 +145,17 @@ export function contentsRecord({ agents, records, writes, runs }: Contents): str
       approved_by: JSON.stringify(approvedBy),
       at,
     })),
-    runs: runs?.map((run) => (typeof run === "string" ? { id: run } : wholeRunRecord(run))),
+    runs: runs?.map((run) =>
+      typeof run === "string" ? { id: run } : "after" in run ? commitsRecord(run) : movedRunRecord(run),
+    ),
   });
 }
 
-function wholeRunRecord({ row, commits, items, inboxPosted, inboxRead }: WholeRun): object {
+function commitsRecord({ head, ...rest }: MoreCommits): object {
+  return { ...rest, ...head };
+}
+
+function movedRunRecord({ row, commits, items, inboxPosted, inboxRead }: MovedRun): object {
   const { head, labels, quarantine, leaseUntil, wakeAt, createdAt, updatedAt, ...rest } = row;
   return {
     ...rest,

@@ -6,6 +6,7 @@ import type { Store } from "../store.ts";
 import { whenFree } from "./busy.ts";
 import { Connection } from "./connection.ts";
 import { openDatabase } from "./database.ts";
+import { finishErasing } from "./erasing.ts";
 import { withHighWater } from "./high-water.ts";
 import { versionOf } from "./schema.ts";
 import { sqliteTables } from "./tables.ts";
@@ -25,6 +26,8 @@ export async function sqliteStore(path: string, options: SqliteOptions = {}): Pr
     const store = embeddedStore(withHighWater(tables, sql, file), clock);
     // Notices a restore before any run is read.
     await store.state();
+    // The store is of use even if this fails, and the next erasure tries again.
+    await finishErasing(sql).catch(() => {});
     return store;
   } catch (error) {
     sql.close();

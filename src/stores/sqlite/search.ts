@@ -11,8 +11,14 @@ type Seek = (highest: number) => number;
  * The keys of the runs that pass every filter, highest first. Each filter has an index in key order, and they take
  * turns to skip ahead. So the rarest one bounds the cost, and no planner has to guess which that is.
  */
-export function searchKeys(sql: Connection, filter: Partial<ListQuery>, highest: number, limit: number): number[] {
-  const seeks = seeksFor(sql, filter);
+export function searchKeys(
+  sql: Connection,
+  version: number,
+  filter: Partial<ListQuery>,
+  highest: number,
+  limit: number,
+): number[] {
+  const seeks = seeksFor(sql, version, filter);
   const keys: number[] = [];
   for (let candidate = highest, agreed = 0, turn = 0; candidate > 0 && keys.length < limit; turn++) {
     const key = (seeks[turn % seeks.length] as Seek)(candidate);
@@ -26,7 +32,11 @@ export function searchKeys(sql: Connection, filter: Partial<ListQuery>, highest:
   return keys;
 }
 
-function seeksFor(sql: Connection, { status, agent, parent, labels = {}, updatedBefore }: Partial<ListQuery>): Seek[] {
+function seeksFor(
+  sql: Connection,
+  version: number,
+  { status, agent, parent, labels = {}, updatedBefore }: Partial<ListQuery>,
+): Seek[] {
   const seek =
     (query: string, ...values: SQLInputValue[]): Seek =>
     (highest) =>
@@ -37,11 +47,15 @@ function seeksFor(sql: Connection, { status, agent, parent, labels = {}, updated
   const seeks = labelFingerprints(labels).map((label) =>
     seek("SELECT run FROM labels WHERE fingerprint = ? AND run <= ? ORDER BY run DESC LIMIT 1", label),
   );
-  if (parent !== undefined) seeks.push(runs("INDEXED BY runs_by_parent WHERE parent = ?", parent));
+  const byParentStatus = parent !== undefined && status !== undefined && version > 1;
+  if (byParentStatus) {
+    const source = "INDEXED BY runs_by_parent_status WHERE parent = ? AND status = ?";
+    seeks.push(anyOf(status.map((each) => runs(source, parent, each))));
+  } else if (parent !== undefined) seeks.push(runs("INDEXED BY runs_by_parent WHERE parent = ?", parent));
   if (agent !== undefined) {
     const source = "INDEXED BY runs_by_agent WHERE agent = ? AND status = ?";
     seeks.push(anyOf((status ?? STATUSES).map((each) => runs(source, agent, each))));
-  } else if (status) {
+  } else if (status && !byParentStatus) {
     seeks.push(anyOf(status.map((each) => runs("INDEXED BY runs_by_status WHERE status = ?", each))));
   }
   // Every append moves `updated_at`, so it has no index.

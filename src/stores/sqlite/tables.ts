@@ -18,6 +18,7 @@ import {
   stateOf,
 } from "./columns.ts";
 import type { Connection } from "./connection.ts";
+import { eraseTexts, finishErasing } from "./erasing.ts";
 import { searchKeys } from "./search.ts";
 import { textTables } from "./texts.ts";
 import { writeTables } from "./writes.ts";
@@ -101,9 +102,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
       for (const label of labelFingerprints(row.labels)) {
         sql.run("DELETE FROM labels WHERE fingerprint = ? AND run = ?", label, key);
       }
-      sql.run("DELETE FROM commits WHERE run = ?", key);
-      sql.run("DELETE FROM snapshots WHERE run = ?", key);
-      sql.run("DELETE FROM pasts WHERE run = ?", key);
+      eraseTexts(sql, key);
       sql.run("DELETE FROM inbox WHERE run = ?", key);
       sql.run("DELETE FROM identities WHERE erased_with = ?", row.id);
       sql.run("DELETE FROM writes INDEXED BY writes_by_run WHERE run_id = ? AND key_identity IS NULL", row.id);
@@ -116,7 +115,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
         .map(([key, id]) => ({ key, id })),
     unfinished: () => sql.all<[string]>(UNFINISHED).flat(),
     list: (filter, highest, limit) =>
-      states(searchKeys(sql, filter, highest, limit).flatMap((key) => sql.all<RunColumns>(byKey, key))),
+      states(searchKeys(sql, version, filter, highest, limit).flatMap((key) => sql.all<RunColumns>(byKey, key))),
     queue: (agent, limit) =>
       sql.all<[string, number, number]>(QUEUE, agent, limit).map(([id, key, at]) => ({ id, key, at })),
     waitingOnCode: (agent) => states(sql.all<RunColumns>(ON_CODE, agent)),
@@ -167,7 +166,10 @@ export function sqliteTables(sql: Connection, version: number): Tables {
 
     hint: (id) => sql.hint(id),
     watch: (listener) => sql.watchers.add(listener),
-    scrub: () => sql.truncateLog(),
+    async scrub() {
+      await finishErasing(sql);
+      await sql.truncateLog();
+    },
     close: async () => sql.close(),
   };
 }

@@ -2,10 +2,14 @@ import type { Tables } from "../embedded/tables.ts";
 import type { SeqText } from "../store.ts";
 import type { Connection } from "./connection.ts";
 
-type TextTables = Pick<Tables, "commits" | "addSnapshot" | "snapshot" | "past" | "addShared" | "sharedText">;
+type TextTables = Pick<
+  Tables,
+  "commits" | "addSnapshot" | "snapshot" | "past" | "addShared" | "sharedText" | "sharedAfter"
+>;
 
 const SNAPSHOT = "SELECT seq, text FROM snapshots WHERE run = ? AND seq <= ? ORDER BY seq DESC LIMIT 1";
 const PAST = "SELECT seq, text FROM pasts WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq";
+const SHARED = "SELECT digest, text FROM shared_texts WHERE digest > ? ORDER BY digest LIMIT ?";
 
 /** What a journal is read from: its commits, its snapshots, its past and the shared texts. */
 export function textTables(sql: Connection): TextTables {
@@ -34,5 +38,8 @@ export function textTables(sql: Connection): TextTables {
       sql.run("INSERT INTO shared_texts VALUES (?, ?)", digest, text);
     },
     sharedText: (digest) => sql.get<[string]>("SELECT text FROM shared_texts WHERE digest = ?", digest)?.[0],
+    *sharedAfter(after, limit) {
+      for (const [digest, text] of sql.each<[string, string]>(SHARED, after, limit)) yield { digest, text };
+    },
   };
 }

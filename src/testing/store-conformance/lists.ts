@@ -72,6 +72,17 @@ export const listCases: Cases = {
     assert.deepEqual(await kit.list({ updatedBefore: updatedAt + 1 }), ["y", "x"]);
   },
 
+  async "list follows a child's status"(kit, store) {
+    const [x, y] = [await kit.add("x", { parent: "p" }), await kit.add("y", { parent: "p" })];
+    await store.create([newRun("z", { parent: "p" }), newRun("cousin", { parent: "q" }), newRun("stranger")]);
+    for (const row of [y, x]) await kit.apply(release(row));
+    assert.deepEqual(await kit.list({ parent: "p", status: ["waiting"] }), ["y", "x"]);
+    await kit.claim("x");
+    await store.erase("z");
+    assert.deepEqual(await kit.list({ parent: "p", status: ["running", "failed"] }), ["x"]);
+    assert.deepEqual(await kit.list({ parent: "p", status: [] }), []);
+  },
+
   async "list refuses a cursor that it did not give"(kit) {
     for (const cursor of ["", "nonsense", "-1", "' OR 1=1 --", "9".repeat(400)]) {
       await assert.rejects(kit.list({ cursor }), { code: "INVALID_CURSOR" });

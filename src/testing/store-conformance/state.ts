@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import type { Contents, Place, Store, WholeRun } from "../../stores/store.ts";
+import { PAGE } from "../../stores/contents.ts";
+import type { Contents, MoreCommits, MovedRun, Place, Store } from "../../stores/store.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { type Cases, claimOf, commit, DAMAGE, HOUR, has, item, newRun, written } from "./kit.ts";
 
@@ -102,7 +103,7 @@ export const stateCases: Cases = {
     assert.deepEqual([await kit.post("r", "late"), (await kit.claimDue()).ids], ["sealed", []]);
     assert.deepEqual([(await store.create([newRun("new")])).created, await store.erase("r")], [[false], false]);
 
-    const [erased, run, before, ...more] = (await allOf(store, "runs")) as [string, WholeRun, WholeRun];
+    const [erased, run, before, ...more] = (await allOf(store, "runs")) as [string, MovedRun, MovedRun];
     assert.deepEqual([erased, before.row.sealed, more.length], ["erased", true, 250]);
     const items = [{ n: 1, keyHash: fingerprint("read"), body: null }, item(2, "unread")];
     const row = { ...(await kit.row("r")), sealed: false };
@@ -120,6 +121,45 @@ export const stateCases: Cases = {
 
     await kit.change({ movedTo: { id: "there", done: true } });
     assert.deepEqual([(await store.create([newRun("new")])).created, await store.erase("r")], [[false], true]);
+  },
+
+  async "a long run moves out a page at a time, and the shared texts move too"(kit, store) {
+    const half = "x".repeat(PAGE.size / 2);
+    const commits = [`1${half}`, `2${half}`, `3${half}`, `4${half}`, "5"];
+    const shared = ["a", "b", "c"].map((digest) => ({ digest, text: digest + half }));
+    await kit.add("before");
+    await kit.add("long", { commits, head: { seq: 5, digest: "d5" }, shared });
+    await kit.add("after");
+    const runs = (await allOf(store, "runs")) as (MovedRun | MoreCommits)[];
+    const pieces = runs.map((run) => [
+      ...("row" in run ? [run.row.id] : [run.id, run.head.digest, run.after]),
+      run.commits.map((text) => text[0]).join(""),
+    ]);
+    assert.deepEqual(pieces, [
+      ["before", "c"],
+      ["long", "12"],
+      ["long", "d5", 2, "34"],
+      ["long", "d5", 4, "5"],
+      ["after", "c"],
+    ]);
+    assert.equal((await store.contents({ part: "shared", after: null })).contents.shared?.length, 2);
+    assert.deepEqual(await allOf(store, "shared"), shared);
+  },
+
+  async "more commits join only the run that they are of, and replace nothing"(kit, store) {
+    const own = await kit.add("own", { shared: [{ digest: "x", text: "own" }] });
+    const head = { seq: 3, digest: "d3" };
+    const run = { row: { ...own, id: "r", head }, commits: ["c1"], items: [], inboxPosted: 0, inboxRead: 0 };
+    const more = (id: string, after: number, ...commits: string[]): MoreCommits => ({ id, head, after, commits });
+    const shared = ["x", "y"].map((digest) => ({ digest, text: DAMAGE.code }));
+    await kit.change({}, { contents: { shared, runs: [run, more("r", 1, "c2")] } });
+    const runs = [more("r", 1, "other", "c3"), more("own", 1, "c2"), more("missing", 1, "c2")];
+    has(await kit.change({}, { contents: { runs } }), { kind: "changed", taken: [] });
+    assert.deepEqual([(await kit.load("r")).commits, (await kit.load("own")).commits], [["c1", "c2", "c3"], ["c1"]]);
+    assert.deepEqual(
+      [await store.load("missing"), await store.sharedText("x"), await store.sharedText("y")],
+      ["missing", "own", DAMAGE.code],
+    );
   },
 
   async "a store that is moving in keeps what it is given, and leases nothing until it has it all"(kit, store) {

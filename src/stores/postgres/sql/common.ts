@@ -6,6 +6,9 @@
 export const ENTRY = `LANGUAGE plpgsql SET search_path FROM CURRENT SET lock_timeout = '10s'
   SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off`;
 
+/** For those that read a page. It must walk its index and stop: a plan that sorts would read the whole run first. */
+export const PAGED: string = `STABLE ${ENTRY} SET enable_bitmapscan = off SET enable_sort = off`;
+
 export const COMMON = `
 CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql AS $$
   SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint

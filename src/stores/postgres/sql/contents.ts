@@ -1,31 +1,57 @@
 import { PAGE } from "../../contents.ts";
 import { SEALED_BY_MOVE } from "../../release.ts";
-import { ENTRY } from "./common.ts";
+import { PAGED } from "./common.ts";
 
 /** Reading a store out, and into another. */
 export const CONTENTS = `
-CREATE OR REPLACE FUNCTION whole_run(r runs) RETURNS json LANGUAGE plpgsql STABLE AS $$
+-- A run with its first page of commits, or a later page. "reached" is the last seq in it.
+CREATE OR REPLACE FUNCTION moved_run(r runs, after bigint, OUT moved json, OUT reached bigint) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  texts text[] := '{}';
+  size bigint := 0;
+  c record;
 BEGIN
-  IF r.status IS NULL THEN RETURN to_json(r.id); END IF;
+  IF r.status IS NULL THEN
+    moved := to_json(r.id);
+    RETURN;
+  END IF;
+  FOR c IN SELECT seq, text FROM commits WHERE run = r.key AND seq > after ORDER BY seq LOOP
+    texts := array_append(texts, c.text);
+    reached := c.seq;
+    size := size + octet_length(c.text);
+    EXIT WHEN size >= ${PAGE.size};
+  END LOOP;
   r.sealed := r.sealed AND r.released IS DISTINCT FROM '${SEALED_BY_MOVE}';
-  RETURN json_build_object(
-    'row', run_row(r), 'inboxPosted', r.inbox_posted, 'inboxRead', r.inbox_read,
-    'commits', ARRAY(SELECT text FROM commits WHERE run = r.key ORDER BY seq),
-    'items', ARRAY(SELECT json_build_object('n', n, 'keyHash', fingerprint, 'body', body) FROM inbox WHERE run = r.key ORDER BY n));
+  moved := CASE WHEN after > 0
+    THEN json_build_object('id', r.id, 'head', run_row(r) -> 'head', 'after', after, 'commits', texts)
+    ELSE json_build_object(
+      'row', run_row(r), 'inboxPosted', r.inbox_posted, 'inboxRead', r.inbox_read, 'commits', texts,
+      'items', ARRAY(SELECT json_build_object('n', n, 'keyHash', fingerprint, 'body', body) FROM inbox WHERE run = r.key ORDER BY n))
+  END;
 END $$;
 
-CREATE OR REPLACE FUNCTION read_contents(part text, after text) RETURNS json STABLE ${ENTRY} AS $$
+CREATE OR REPLACE FUNCTION read_contents(part text, after text) RETURNS json ${PAGED} AS $$
 DECLARE
   page json[] := '{}';
   ending text;
   r runs;
-  whole json;
+  one record;
+  shared shared_texts;
+  after_key bigint;
+  after_seq bigint;
   size bigint := 0;
 BEGIN
   CASE part
   WHEN 'agents' THEN
     SELECT array_agg(json_build_object('agent', agent, 'revisions', revisions, 'since', since)), max(agent)
     INTO page, ending FROM agents WHERE after IS NULL;
+  WHEN 'shared' THEN
+    FOR shared IN SELECT * FROM shared_texts WHERE digest > coalesce(after, '') ORDER BY digest LIMIT ${PAGE.rows} LOOP
+      page := array_append(page, to_json(shared));
+      ending := shared.digest;
+      size := size + octet_length(shared.text);
+      EXIT WHEN size >= ${PAGE.size};
+    END LOOP;
   WHEN 'records' THEN
     SELECT array_agg(json_build_object(
       'identity', identity, 'count', count, 'last', last, 'erasedWith', erased_with,
@@ -36,12 +62,15 @@ BEGIN
     SELECT array_agg(write_row(w) ORDER BY key), max(key)
     INTO page, ending FROM (SELECT * FROM writes WHERE key > coalesce(after::bigint, 0) ORDER BY key LIMIT ${PAGE.rows}) AS w;
   WHEN 'runs' THEN
-    FOR r IN SELECT * FROM runs WHERE key > coalesce(after::bigint, 0) ORDER BY key LIMIT ${PAGE.rows} LOOP
-      whole := whole_run(r);
-      page := array_append(page, whole);
-      ending := r.key;
-      size := size + octet_length(whole::text);
-      EXIT WHEN size > ${PAGE.size};
+    -- A place is a run's key. While that run has commits left, a colon and the last seq that was given follow.
+    after_key := coalesce(split_part(after, ':', 1)::bigint, 0);
+    after_seq := coalesce(nullif(split_part(after, ':', 2), '')::bigint, 0);
+    FOR r IN SELECT * FROM runs WHERE key > after_key - (after_seq > 0)::integer ORDER BY key LIMIT ${PAGE.rows} LOOP
+      one := moved_run(r, CASE WHEN r.key = after_key THEN after_seq ELSE 0 END);
+      page := array_append(page, one.moved);
+      ending := r.key || CASE WHEN one.reached < r.head_seq THEN ':' || one.reached ELSE '' END;
+      size := size + octet_length(one.moved::text);
+      EXIT WHEN size >= ${PAGE.size} OR one.reached < r.head_seq;
     END LOOP;
   END CASE;
   RETURN json_build_object('contents', json_build_object(part, coalesce(page, '{}')), 'last', ending);
@@ -61,6 +90,7 @@ BEGIN
            excluded.since || array_agg(greatest(began, excluded.since[cardinality(excluded.since)]) ORDER BY n)
     FROM unnest(own.revisions, own.since) WITH ORDINALITY AS each(revision, began, n) WHERE revision <> ALL (excluded.revisions));
 
+  INSERT INTO shared_texts SELECT * FROM json_populate_recordset(NULL::shared_texts, contents -> 'shared') ON CONFLICT DO NOTHING;
   INSERT INTO identities SELECT * FROM json_populate_recordset(NULL::identities, contents -> 'records');
   INSERT INTO writes (run_id, tool, key_identity, approved_by, at)
   SELECT run_id, tool, key_identity, approved_by::json, at FROM json_to_recordset(contents -> 'writes')
@@ -69,8 +99,15 @@ BEGIN
   FOR given IN SELECT * FROM json_to_recordset(contents -> 'runs') AS (
     id text, agent text, parent text, labels text, status text, seq bigint, digest text, epoch bigint, lease_until bigint,
     wake_at bigint, recoveries integer, quarantine text, sealed boolean, delivered text, created_at bigint, updated_at bigint,
-    inbox_posted bigint, inbox_read bigint, mark json, fingerprints text[], commits text[], items json)
+    inbox_posted bigint, inbox_read bigint, mark json, fingerprints text[], commits text[], items json, after bigint)
   LOOP
+    IF given.after IS NOT NULL THEN
+      SELECT key INTO run_key FROM runs WHERE id = given.id AND head_seq = given.seq AND head_digest = given.digest;
+      CONTINUE WHEN NOT FOUND;
+      INSERT INTO commits SELECT run_key, given.after + n, text FROM unnest(given.commits) WITH ORDINALITY AS each(text, n)
+      ON CONFLICT DO NOTHING;
+      CONTINUE;
+    END IF;
     INSERT INTO runs (id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at, recoveries,
                       quarantine, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, mark)
     VALUES (given.id, given.agent, given.parent, given.labels::json, given.status, given.seq, given.digest, given.epoch,

@@ -26,11 +26,16 @@ BEGIN
     FOREACH label IN ARRAY fingerprints LOOP
       candidate := ${seek("labels", "fingerprint", "run", "label")};
     END LOOP;
-    IF of_parent IS NOT NULL THEN candidate := ${seek("runs", "parent", "key", "of_parent")}; END IF;
+    IF statuses IS NOT NULL AND of_parent IS NOT NULL THEN
+      candidate := (SELECT max(${seek("runs", "status || ' ' || parent", "key", "wanted || ' ' || of_parent")})
+                    FROM unnest(statuses) AS wanted);
+    ELSIF of_parent IS NOT NULL THEN
+      candidate := ${seek("runs", "parent", "key", "of_parent")};
+    END IF;
     IF statuses IS NOT NULL AND of_agent IS NOT NULL THEN
       candidate := (SELECT max(${seek("runs", "status || ' ' || agent", "key", "wanted || ' ' || of_agent")})
                     FROM unnest(statuses) AS wanted);
-    ELSIF statuses IS NOT NULL THEN
+    ELSIF statuses IS NOT NULL AND of_parent IS NULL THEN
       candidate := (SELECT max(${seek("runs", "status", "key", "wanted")}) FROM unnest(statuses) AS wanted);
     ELSIF of_agent IS NOT NULL THEN
       candidate := ${seek("runs", "agent", "key", "of_agent")};

@@ -1,7 +1,4 @@
-import { ENTRY } from "./common.ts";
-
-/** A page must walk its index and stop. A plan that sorts would read the whole run first. */
-const PAGED = `STABLE ${ENTRY} SET enable_bitmapscan = off SET enable_sort = off`;
+import { PAGED } from "./common.ts";
 
 /** What a journal is read from: its commits, its snapshots, its past and the shared texts. */
 export const TEXTS = `

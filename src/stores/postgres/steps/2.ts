@@ -17,6 +17,7 @@ INSERT INTO store VALUES (jsonb_build_object(
   'backfill', (SELECT ''::text FROM runs LIMIT 1), 'restored', NULL, 'noticedAt', NULL, 'movedTo', NULL, 'movedFrom', NULL));
 
 ALTER TABLE runs ADD COLUMN mark json, ADD COLUMN undelivered boolean;
+CREATE INDEX runs_by_parent_status ON runs ((status || ' ' || parent), key) WHERE status || ' ' || parent IS NOT NULL;
 CREATE INDEX runs_undelivered ON runs (agent, key) WHERE undelivered;
 ALTER TYPE release ADD ATTRIBUTE undelivered boolean;
 

@@ -17,11 +17,15 @@ INSERT INTO high_water VALUES (randomblob(16), 0);
 
 ALTER TABLE runs ADD COLUMN mark TEXT;
 ALTER TABLE runs ADD COLUMN undelivered INTEGER;
+CREATE INDEX runs_by_parent_status ON runs (parent, status) WHERE parent IS NOT NULL;
 CREATE INDEX runs_undelivered ON runs (agent) WHERE undelivered = 1;
 
 -- Both can be made again from the commits. Each row is under the seq of the commit that brought it.
 CREATE TABLE snapshots (run INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL, UNIQUE (run, seq)) STRICT;
 CREATE TABLE pasts (run INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL, UNIQUE (run, seq)) STRICT;
+
+-- The erased runs that still have texts to delete. See erasing.ts.
+CREATE TABLE erasing (run INTEGER PRIMARY KEY) STRICT;
 
 CREATE TABLE shared_texts (digest TEXT NOT NULL UNIQUE, text TEXT NOT NULL) STRICT;
 
