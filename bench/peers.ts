@@ -19,14 +19,20 @@ const SHAPES = [
   { runs: 100, turns: 20 },
 ] as const;
 
+const installed = existsSync(join(import.meta.dirname, "node_modules"));
+const INSTALL = "Install them with: npm ci --prefix bench";
+
+export function expectPeers(): void {
+  if (!installed) throw new Error(`The peers are missing. ${INSTALL}`);
+}
+
 /** Takes every entrant's samples in interleaved rounds, so that a busy minute falls on all of them. */
 async function compete<T>(
   subjects: readonly string[] | undefined,
   rounds: number,
   sample: (entrant: Entrant, server: TestPostgres | undefined) => Promise<T>,
 ): Promise<[Entrant, T[]][]> {
-  const installed = existsSync(join(import.meta.dirname, "node_modules"));
-  if (!installed) console.log("\nThe peers are left out. Install them with: npm ci --prefix bench");
+  if (!installed) console.log(`\nThe peers are left out. ${INSTALL}`);
   const server = hasPostgres() ? await testPostgres() : undefined;
   const results = ENTRANTS.filter(
     ({ subject }) => (subjects?.includes(subject) ?? true) && (installed || subject in OWN),
@@ -50,7 +56,7 @@ async function compete<T>(
   return results;
 }
 
-const trial = <T = number>(settings: Trial): Promise<T> => inFreshProcess("trial.ts", settings);
+export const trial = <T = number>(settings: Trial): Promise<T> => inFreshProcess("trial.ts", settings);
 
 /** How each entrant stands to Keelson on the same database. */
 function ratios(results: [Entrant, number[]][], of: (keelson: number, other: number) => number): string[] {
