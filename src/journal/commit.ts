@@ -5,6 +5,8 @@ import { canonical, parseCanonical, sha256 } from "./canonical.ts";
 import { entry } from "./entry.ts";
 import { commit1 } from "./formats/format-1.ts";
 import { raise } from "./formats/raise.ts";
+import type { SharedText } from "./packing.ts";
+import { pack } from "./packing.ts";
 import { closed, count, digest, list, type Of, orNull, type Shape } from "./shape.ts";
 import { someUsage, USAGE_KEYS, type Usage, type UsageKey } from "./terms.ts";
 
@@ -13,31 +15,43 @@ export const FORMAT = 2;
 /** The formats that it reads. */
 export const FORMATS: readonly number[] = [1, 2];
 
-const commit = closed({
-  format: count,
-  seq: count,
-  prev: orNull(digest),
-  at: count,
-  entries: list(entry),
-  /** The new totals of the counters that this commit changed. */
-  usage: someUsage,
-});
+const commit = closed(
+  {
+    format: count,
+    seq: count,
+    prev: orNull(digest),
+    at: count,
+    entries: list(entry),
+    /** The new totals of the counters that this commit changed. */
+    usage: someUsage,
+  },
+  /** The digest of the snapshot that was taken after these entries. Snapshots have formats of their own. */
+  { snapshot: closed({ format: count, digest }) },
+);
 export type Commit = Of<typeof commit>;
 
 /** The end of a chain. Before the first commit, `seq` is 0 and the digest is empty. */
 export type Head = { readonly seq: number; readonly digest: string };
 export const NO_HEAD: Head = { seq: 0, digest: "" };
 
-export type Encoded = { readonly text: string; readonly head: Head };
+/** `shared` must be stored with it. */
+export type Encoded = { readonly text: string; readonly head: Head; readonly shared: readonly SharedText[] };
 
-export function encodeCommit(parent: Head, { at, entries, usage }: Pick<Commit, "at" | "entries" | "usage">): Encoded {
+/** `state` is the agent's state before the commit. */
+export function encodeCommit(
+  parent: Head,
+  { at, entries: whole, snapshot, usage }: Pick<Commit, "at" | "entries" | "snapshot" | "usage">,
+  state: Json = null,
+): Encoded {
   const seq = parent.seq + 1;
-  const text = canonical({ at, entries, format: FORMAT, prev: parent.digest || null, seq, usage });
-  return { text, head: { seq, digest: sha256(text) } };
+  const shared: SharedText[] = [];
+  const entries = pack(whole, state, shared);
+  const text = canonical({ at, entries, format: FORMAT, prev: parent.digest || null, seq, snapshot, usage });
+  return { text, head: { seq, digest: sha256(text) }, shared };
 }
 
 /**
- * A commit in today's shape, or else why this release cannot read it. That reason holds only if the rest of the chain
+ * A commit in today's shape but still packed, or else why this release cannot read it. That reason holds only if the rest of the chain
  * confirms `head`. If it does not, the text was changed, and the commit is damaged.
  */
 export type Decoded = { readonly head: Head } & (

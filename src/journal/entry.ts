@@ -64,6 +64,7 @@ const toolResult = closed({ bytes: count }, resultFields);
 export type ToolResult = Of<typeof toolResult>;
 
 const side = closed({ version: count, digest });
+const selected = { state: json, result: json, until: count, reason, note: text };
 const settledCharge = { tokens: count, usd: amount };
 
 /** What people and other processes send through the inbox, and the journal keeps as it came. `madeAt` is when they sent it. */
@@ -104,7 +105,8 @@ export const entry = kinds({
       next: oneOf(["continue", "complete", "suspend", "fail"]),
       now: count,
     },
-    { state: json, result: json, until: count, reason, note: text },
+    // The stored text may have a `patch` in place of `state`. See packing.ts.
+    { ...selected, patch: json } as typeof selected,
   ),
   woke: closed({}),
   /** An interrupt has taken effect. The run sleeps until its next message. */
@@ -153,7 +155,7 @@ export const entry = kinds({
   held: closed({ call: count, cause: oneOf(["message", "evidence"]), error: text }),
   /** The write waits until another run's write of that `identity` is settled, or `until` a time. */
   delayed: closed({ call: count, now: count }, { identity: text, until: count }),
-  /** The first call is named by `of`, or else by its key. If another run of the family made it, its `result` is here. */
+  /** The call gets the `result` of an earlier one under its key. `of` names that call, if this run made it. */
   duplicate: closed(
     { call: count, key: text },
     { of: closed({ turn: count, call: count }), result: closed({ output: json }, { shown: json }) },

@@ -54,3 +54,12 @@ function mayStandAt(keyHash: string, { item: posted }: Envelope1): boolean {
   const key = keyOfItem1(posted);
   return key === undefined ? keyHash !== fingerprint("cancel") : keyHash === fingerprint(key);
 }
+
+/** The keys under which a named message, and the answer to a request, each count once. */
+export function messageKey(id: string): string {
+  return `message:${id}`;
+}
+
+export function answerKey(pending: string): string {
+  return `answer:${pending}`;
+}

@@ -65,6 +65,9 @@ export const ADDED_LIMITS = {
   evidenceMs: 3_600_000,
   idempotentMs: 3_600_000,
   turnsWithoutProgress: 20,
+  journalBytes: 4 * 1024 ** 3,
+  historyBytes: 32 * 1024 ** 2,
+  snapshotBytes: 16 * 1024,
 } satisfies Record<string, number>;
 const ADDED_KEYS = Object.keys(ADDED_LIMITS) as (keyof typeof ADDED_LIMITS)[];
 export const LIMIT_KEYS = [...FIRST_LIMITS, ...ADDED_KEYS] as const;
@@ -110,6 +113,10 @@ const contract = closed(
 /** What a tool promises. Its code and its schemas' default values are no part of it. */
 export type Contract = Of<typeof contract>;
 
+export const contracts = record(contract);
+/** The stored text may have the contracts' digest in their place. See packing.ts. */
+const storedContracts: typeof contracts = (value) => (typeof value === "string" ? digest : contracts)(value);
+
 export const revision = closed({
   digest,
   version: count,
@@ -123,7 +130,7 @@ export const revision = closed({
   policy: orNull(text),
   /** The digest of all the contracts. */
   registry: digest,
-  tools: record(contract),
+  tools: storedContracts,
 });
 /** What a run was last driven under. Its base is recorded beside it. */
 export type Revision = Of<typeof revision>;

@@ -2,6 +2,7 @@ import type { LanguageModelV4CallOptions, LanguageModelV4Message, SharedV4Warnin
 import type { Attempted, ModelPlan, ModelReply } from "../core/machine/action.ts";
 import type { Observation } from "../core/machine/program.ts";
 import type { RunState } from "../core/state/run.ts";
+import { exchangeCount } from "../core/state/transcript.ts";
 import { clip, invariant } from "../util/errors.ts";
 import type { Secrets } from "../util/secrets/secrets.ts";
 import { failureIn, saidIn, withLargerCap } from "./ending.ts";
@@ -14,7 +15,7 @@ import type { ModelSettings } from "./settings.ts";
 import { fits, plus, type Size, sizeOf, textIn } from "./size.ts";
 import { type Reply, readReply } from "./stream.ts";
 import { counted } from "./usage.ts";
-import { ContextWindow, exchangesToSummarize } from "./window.ts";
+import { ContextWindow, exchangesOverLimit, exchangesToSummarize } from "./window.ts";
 
 type Prepared = {
   readonly options: LanguageModelV4CallOptions;
@@ -94,7 +95,7 @@ export class Conversation {
       prompt.yieldToModel();
       this.measured = undefined;
     }
-    const covered = full ? exchangesToSummarize(prompt, room) : 0;
+    const covered = full ? exchangesToSummarize(prompt, room) : exchangesOverLimit(this.run);
     const summarizing = covered > 0;
     if (summarizing) {
       prompt.askBefore(covered, summaryRequest(room));
@@ -176,7 +177,7 @@ export class Conversation {
       remedy = `${message} Files of that type are left out from now on.`;
     } else if (code === "MODEL_REJECTED" && prompt.hasFiles && ABOUT_FILES.test(message)) {
       remedy = `${message} The next call goes without the files of earlier messages and results.`;
-      this.filesFrom = this.run.transcript.exchanges.length;
+      this.filesFrom = exchangeCount(this.run);
     } else return failure;
     this.prompt = undefined;
     return { ...failure, reason: { code, message: remedy }, retryable: true, refusedType };

@@ -9,7 +9,9 @@ import type { Said } from "../core/state/reply.ts";
 import type { RunState, Turn } from "../core/state/run.ts";
 import { proposedIn } from "../core/state/run.ts";
 import type { Exchange } from "../core/state/transcript.ts";
+import { promptStart } from "../core/state/transcript.ts";
 import { nameFiles } from "../journal/file.ts";
+import { invariant } from "../util/errors.ts";
 import { isObject, type Json } from "../util/json.ts";
 import { type Allowance, excerpt, partsOf, promptOf, resultOf } from "./content.ts";
 import type { Dialect } from "./dialect.ts";
@@ -68,7 +70,8 @@ export class Prompt {
     this.run = run;
     this.dialect = dialect;
     this.filesFrom = filesFrom;
-    this.from = run.summary?.upTo ?? 0;
+    this.from = promptStart(run);
+    invariant(run.transcript.from <= this.from, "a prompt is built from all of its exchanges");
     const { value: content, size } = partsOf(promptOf(run.started), this.allowance("user", Infinity, Infinity));
     this.messages.push({ role: "user", content });
     this.task = plus(size, WRAPPER);
@@ -81,10 +84,10 @@ export class Prompt {
   /** Adds the exchanges that have closed since the last time. `room` is what the model takes beside the task. */
   catchUp(room: Size, reply: LiveReply | undefined): void {
     const { summary } = this.run;
-    const { exchanges } = this.run.transcript;
+    const { exchanges, from } = this.run.transcript;
     if (summary && this.messages.length === 1) this.addSummary(summary.text, textIn(room));
-    for (let at = this.from + this.starts.length; at < exchanges.length; at++) {
-      const exchange = exchanges[at] as Exchange;
+    for (let at = this.from + this.starts.length; at < from + exchanges.length; at++) {
+      const exchange = exchanges[at - from] as Exchange;
       // A file's true cost is unknown, so only a refusal from the provider leaves one out.
       const fileBytes = at < this.filesFrom ? 0 : SHARES.files * room.bytes;
       this.starts.push({ message: this.messages.length, size: this.size });

@@ -1,4 +1,6 @@
 import type { RunState } from "../core/state/run.ts";
+import { promptStart } from "../core/state/transcript.ts";
+import { roughSize } from "../util/json.ts";
 import { type Prompt, SHARES } from "./prompt.ts";
 import type { ModelSettings } from "./settings.ts";
 import { fits, plus, type Size, times } from "./size.ts";
@@ -38,4 +40,17 @@ export function exchangesToSummarize({ starts, size }: Prompt, room: Size): numb
   const recent = starts.findIndex((start) => fits(size, plus(start.size, times(room, SHARES.recent))));
   const readable = starts.findLastIndex((start) => fits(start.size, room));
   return Math.min(recent < 0 ? starts.length - 1 : recent, Math.max(1, readable));
+}
+
+/** A run holds whole results, however little of them the model is shown. So its own limit can call for a summary too. */
+export function exchangesOverLimit(run: RunState): number {
+  const { transcript, limits } = run;
+  if (transcript.bytes <= limits.historyBytes) return 0;
+  const exchanges = transcript.exchanges.slice(promptStart(run) - transcript.from);
+  let from = exchanges.length - 1;
+  for (let kept = roughSize(exchanges[from]); from > 0; from--) {
+    kept += roughSize(exchanges[from - 1]);
+    if (kept > limits.historyBytes / 4) break;
+  }
+  return from;
 }

@@ -13,7 +13,8 @@ import { confirmRestore } from "./commands/restore.ts";
 import { type Drive, resume, start } from "./commands/resume.ts";
 import { deleteRun, prune } from "./commands/retention.ts";
 import { cancel, extend, interrupt, send } from "./commands/steering.ts";
-import { exportRun, importRuns, verify } from "./commands/transfer.ts";
+import { exportRun, importRuns } from "./commands/transfer.ts";
+import { verify } from "./commands/verify.ts";
 import type { DriveRun } from "./driver/drive-run.ts";
 import { driveRun } from "./driver/drive-run.ts";
 import { Notifier } from "./driver/notices.ts";
@@ -21,7 +22,8 @@ import { StageRunner } from "./driver/stage-runner.ts";
 import { Leases } from "./fleet/leases.ts";
 import { Presence } from "./fleet/presence.ts";
 import { Worker } from "./fleet/worker.ts";
-import { intact, load, loadLatest, NO_COMMITS, read } from "./io/load-run.ts";
+import { load, NO_COMMITS } from "./io/load-row.ts";
+import { intact, loadLatest, loadRun } from "./io/load-run.ts";
 import { Outbox } from "./io/outbox.ts";
 import { StoreClient } from "./io/store-client.ts";
 import { faultOf, shielded } from "./log.ts";
@@ -151,10 +153,10 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     summaries: operation((given = {}) => summaries(store, given)),
     writes: operation((given = {}) => writes(store, given)),
     journal: operation((id) => journal(store, id)),
-    messages: operation(async (id) => messagesOf(intact(await loadLatest(store, id)))),
+    messages: operation(async (id) => messagesOf(intact(await loadLatest(store, id, "all")))),
     [LATEST]: operation((id) => readLatest(store, id)),
     [READ_STATE]: operation(() => store.state()),
-    checkpoint: operation(async (id) => checkpointOf(intact(await read(await load(store, id))).run)),
+    checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
     events(id, given = {}) {
       if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);
       return events({ store, clock, feed, closing }, id, given);

@@ -179,3 +179,23 @@ export function withoutPrototypes(value: unknown): unknown {
     isObject(node) ? Object.setPrototypeOf(node, null) : node,
   );
 }
+
+/** About how many bytes a value of plain data takes, without encoding it. */
+export function roughSize(value: unknown): number {
+  if (typeof value === "string") return value.length + 8;
+  let size = 8;
+  if (typeof value !== "object" || value === null) return size;
+  for (const member of Array.isArray(value) ? value : Object.values(value)) size += roughSize(member);
+  return size;
+}
+
+/** Parses text that Keelson wrote and has checked, into a value that is frozen throughout. */
+export function parseFrozen(text: string): unknown {
+  return freeze(JSON.parse(text));
+}
+
+function freeze(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  for (const member of Array.isArray(value) ? value : Object.values(value)) freeze(member);
+  return Object.freeze(value);
+}

@@ -3,6 +3,7 @@ import type { Stage, Usage } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
+import type { Result, ResultPlace } from "../state/past.ts";
 import type { RunState } from "../state/run.ts";
 import type { Status } from "../state/status.ts";
 import type { Mark, WriteChange, WriteRecord } from "../state/write-record.ts";
@@ -22,6 +23,8 @@ type Actions = {
   writes: { asks: { identities: readonly string[] }; gives: { records: readonly WriteRecord[]; mark: Mark | null } };
   /** Loads the other runs of the family that bear on this one. */
   relatives: { asks: object; gives: Relatives };
+  /** Reads a large result of the family's past from the journal. Gives nothing if another run had it, and has lost it. */
+  recall: { asks: { runId: string; place: ResultPlace }; gives: Result | undefined };
   /** Every revision of the agent that the store has seen, oldest first. */
   revisions: { asks: object; gives: readonly string[] };
   /** Whether this process still awaits an attempt under this key. */

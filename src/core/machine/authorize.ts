@@ -13,6 +13,8 @@ import type { Mark, WriteChange } from "../state/write-record.ts";
 import type { Relatives, Steps } from "./action.ts";
 import { act } from "./action.ts";
 import { renewal, requestFor, unansweredRepeat } from "./approval.ts";
+import type { Again } from "./earlier-calls.ts";
+import { answerAgain } from "./earlier-calls.ts";
 import type { Permit, Ruling } from "./policy-pass.ts";
 import { PolicyPass } from "./policy-pass.ts";
 import type { StageInput } from "./program.ts";
@@ -41,9 +43,11 @@ export type Clearance = {
 /** What comes of a call that stays open, unless it waits for a person or for its twin. */
 export type Standing = Clearance | EntryOf<"delayed">;
 
+type Answered = Exclude<Ruling, Again> | EntryOf<"duplicate">;
+
 type Weighed = {
   readonly call: Call;
-  readonly ruling: Ruling;
+  readonly ruling: Answered;
   readonly concerns: Concern[];
   readonly guard?: Guarded | undefined;
 };
@@ -74,8 +78,11 @@ export function* authorize(session: Session, turn: Turn, calls: readonly Call[])
   };
   const { value: rulings, now } = yield* session.stage("authorize", job);
 
+  const answered: Answered[] = [];
+  for (const [at, ruling] of rulings.entries())
+    answered.push(ruling.kind === "again" ? yield* answerAgain(run, calls[at] as Call, ruling) : ruling);
   const weighed = calls.map((call, at): Weighed => {
-    const ruling = rulings[at] as Ruling;
+    const ruling = answered[at] as Answered;
     if (ruling.kind !== "permit") return { call, ruling, concerns: [] };
     const concerns = call.effect === "read" ? [] : messageConcerns([run, ...ancestors]);
     const rejected = rejectionConcern(run, relatives, call);

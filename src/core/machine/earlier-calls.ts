@@ -1,31 +1,40 @@
 // What a run's family has already done, under the names that today's code gives it.
 
 import { canonical } from "../../journal/canonical.ts";
+import type { EntryOf } from "../../journal/entry.ts";
+import type { Limits } from "../../journal/terms.ts";
 import type { Json } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
-import { outcomeOf } from "../state/call.ts";
+import { ONCE_FALSE } from "../state/concerns.ts";
+import type { PastCall } from "../state/past.ts";
+import { briefOf, closedPastOf, openPastOf } from "../state/past.ts";
 import type { ControlState, RunState } from "../state/run.ts";
-import { allCalls } from "../state/transcript.ts";
 import { inTodaysShape } from "../upgrade/input-shape.ts";
+import type { Steps } from "./action.ts";
+import { act } from "./action.ts";
+import { refusal } from "./barrier.ts";
 import type { ProgramTool } from "./program.ts";
 
 /** A call that succeeded. `input` is in the shape of today's version of its tool, where a migration can give it that. */
-export type Made = { readonly runId: string; readonly call: Call; readonly input: Json };
+export type Made = { readonly runId: string; readonly call: PastCall; readonly input: Json };
 
-type Seen = { readonly run: ControlState; readonly call: Call };
-type ToolIndex = {
-  unsorted: Seen[];
-  readonly made: Map<string, Made>;
-  /** The turn in which this run's model was first told that each write is a repeat. */
-  readonly told: Map<string, number>;
-};
+type Found = { made?: Made; toldInTurn?: number };
+
+/** `sorted` is how many calls of the run's own past have been looked at. */
+type ToolIndex = { readonly names: Map<string, Found>; sorted: number };
+
+/** A call's input in today's shape, and the names that it goes by. */
+type Named = { readonly input: Json; readonly names: readonly string[] };
+
+/** Code does not change within a process, so a call that stays in memory between two wakes is named once. */
+const named = new WeakMap<ProgramTool, WeakMap<PastCall, Named>>();
 
 export function nameOf(key: string | undefined, input: Json): string {
   return key === undefined ? `input ${canonical(input)}` : `key ${key}`;
 }
 
 /**
- * The store knows a write only by the identity that it had when it was made. This reads the journals, so it also knows
+ * The store knows a write only by the identity that it had when it was made. This reads the family's past, so it also knows
  * one whose `key` or shape a deploy has changed since. It runs users' functions, so it is used only inside a stage.
  */
 export class EarlierCalls {
@@ -38,44 +47,77 @@ export class EarlierCalls {
     this.relatives = relatives;
   }
 
-  add(run: ControlState, call: Call): void {
-    this.tools.get(call.tool)?.unsorted.push({ run, call });
+  /** The latest such write, and the turn in which this run's model was first told that it is a repeat. */
+  find(toolName: string, tool: ProgramTool, name: string): Readonly<Found> {
+    const { run } = this;
+    const index = this.tools.get(toolName) ?? this.indexOfRelatives(toolName, tool);
+    const past = closedPastOf(run);
+    for (; index.sorted < past.length; index.sorted++) {
+      const call = past[index.sorted] as PastCall;
+      if (call.tool === toolName) this.sort(index.names, tool, run.id, call);
+    }
+    const names = new Map([[name, { ...index.names.get(name) }]]);
+    for (const call of openPastOf(run, toolName)) this.sort(names, tool, run.id, call);
+    return names.get(name) as Found;
   }
 
-  find(toolName: string, tool: ProgramTool, name: string): { readonly made?: Made; readonly toldInTurn?: number } {
-    const index = this.tools.get(toolName) ?? this.indexOf(toolName, tool);
-    for (const seen of index.unsorted) this.sort(index, tool, seen);
-    index.unsorted = [];
-    return { made: index.made.get(name), toldInTurn: index.told.get(name) };
-  }
-
-  private indexOf(toolName: string, tool: ProgramTool): ToolIndex {
+  private indexOfRelatives(toolName: string, tool: ProgramTool): ToolIndex {
+    const index = { names: new Map(), sorted: 0 };
     // A keyed read is reused only within its own run.
-    const runs = tool.contract.effect === "read" ? [this.run] : [...this.relatives, this.run];
-    const unsorted = runs.flatMap((run) =>
-      allCalls(run).flatMap((call) => (call.tool === toolName ? { run, call } : [])),
-    );
-    const index = { unsorted, made: new Map(), told: new Map() };
+    for (const other of tool.contract.effect === "read" ? [] : this.relatives) {
+      for (const call of closedPastOf(other).concat(openPastOf(other, toolName)))
+        if (call.tool === toolName) this.sort(index.names, tool, other.id, call);
+    }
     this.tools.set(toolName, index);
     return index;
   }
 
-  private sort({ made, told }: ToolIndex, tool: ProgramTool, { run, call }: Seen): void {
-    const outcome = outcomeOf(call);
-    const succeeded = outcome?.ok === true && !outcome.duplicate;
-    if (!succeeded && !(outcome?.ok === false && outcome.code === "REPEATED" && run.id === this.run.id)) return;
-    const shaped = inTodaysShape(this.run.limits, tool, call);
-    const input = shaped ?? call.input;
-    const stored = call.attempt.intent?.key;
-    const names = stored === undefined ? [] : [nameOf(stored, input)];
-    try {
-      if (!tool.key || shaped !== undefined) names.push(nameOf(tool.key?.(input), input));
-    } catch {
-      // Input from before the key's field existed has no key.
-    }
+  private sort(index: Map<string, Found>, tool: ProgramTool, runId: string, call: PastCall): void {
+    if (!call.result && !(call.repeated && runId === this.run.id)) return;
+    const known = named.get(tool) ?? new WeakMap();
+    const { input, names } = known.get(call) ?? namesOf(this.run.limits, tool, call);
+    named.set(tool, known.set(call, { input, names }));
     for (const name of names) {
-      if (succeeded) made.set(name, { runId: run.id, call, input });
-      else if (!told.has(name)) told.set(name, call.turn);
+      const found = index.get(name) ?? {};
+      if (call.result) found.made = { runId, call, input };
+      else found.toldInTurn ??= call.turn;
+      index.set(name, found);
     }
   }
+}
+
+function namesOf(limits: Limits, tool: ProgramTool, call: PastCall): Named {
+  const { sent: rawInput = call.input } = call;
+  const shaped = inTodaysShape(limits, tool, { ...call, rawInput });
+  const input = shaped ?? call.input;
+  const stored = call.intent?.key;
+  const names = stored === undefined ? [] : [nameOf(stored, input)];
+  try {
+    if (!tool.key || shaped !== undefined) names.push(nameOf(tool.key?.(input), input));
+  } catch {
+    // Input from before the key's field existed has no key.
+  }
+  return { input, names };
+}
+
+const SHOWN_RESULT_CHARS = 2_000;
+
+/** A call that the family has made before. Under a `key` it gets that result. Otherwise it is refused, and shown it. */
+export type Again = { readonly kind: "again"; readonly made: Made; readonly key: string | undefined };
+
+export function* answerAgain(
+  run: ControlState,
+  call: Call,
+  { made, key }: Again,
+): Steps<EntryOf<"refused" | "duplicate">> {
+  const { runId, call: first } = made;
+  const kept = first.result;
+  const result = kept && "seq" in kept ? yield* act({ do: "recall", runId, place: kept }) : kept;
+  if (result && key !== undefined) {
+    const of = runId === run.id && { of: { turn: first.turn, call: first.index } };
+    return { kind: "duplicate", call: call.index, key, ...of, result };
+  }
+  const done = `Not run: this exact call was already carried out, and gave ${briefOf(result ?? kept, SHOWN_RESULT_CHARS)}.`;
+  const next = ` A person must approve doing it again: call it once more only if that is really meant. ${ONCE_FALSE}`;
+  return refusal(call, "REPEATED", key === undefined ? done + next : done);
 }

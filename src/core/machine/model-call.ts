@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ProposedCall } from "../../journal/entry.ts";
 import type { Reason } from "../../util/errors.ts";
 import { invariant } from "../../util/errors.ts";
 import { MODEL_ATTEMPTS } from "../state/limits.ts";
+import type { ControlState } from "../state/run.ts";
 import { act, type ModelPlan, type ModelReply, type Steps } from "./action.ts";
 import { Block, type Session } from "./session.ts";
 import { type Next, waitUntil } from "./wait.ts";
@@ -11,6 +13,7 @@ export function* callModel(session: Session): Next {
   const { run, program } = session;
   if (run.retry && run.retry.at > session.now) return yield* waitUntil(session, run.retry.at);
   session.afford({ turns: run.turn ? 0 : 1, modelCalls: 1 });
+  if (run.bytes > run.limits.journalBytes) throw journalFull(run);
   expectPrices(session, program.has.prices, "the agent");
 
   const { value: observation, now } = yield* session.stage("observe", (input) => program.observe(input));
@@ -38,6 +41,14 @@ export function* callModel(session: Session): Next {
   else session.record(reply);
   if (reply.kind === "summary") yield* session.flush();
   return undefined;
+}
+
+/** Budgets count neither states nor messages, and those fill a store too. */
+function journalFull({ bytes, limits }: ControlState): Block {
+  const message =
+    `Its journal holds ${bytes} bytes, and limits.journalBytes is ${limits.journalBytes}. ` +
+    "Raise that limit with extend, or cancel the run and start another.";
+  return new Block({ code: "JOURNAL_FULL", message, raise: { limit: "journalBytes" } }, "operator");
 }
 
 /** Blocks a run that has a usd budget and no prices, since nothing would count against that budget. */
@@ -115,7 +126,7 @@ export function* recheckEvidence(session: Session): Steps {
   const { run } = session;
   session.afford({ turns: run.turn ? 0 : 1 });
   const calls = run.evidence.slice(-run.limits.callsPerTurn).map(({ tool, input, rawInput: sent }): ProposedCall => {
-    return { tool, input, ...(sent !== input && { sent }) };
+    return { tool, input, ...(!isDeepStrictEqual(sent, input) && { sent }) };
   });
   invariant(calls.length > 0, "a recheck has evidence to rerun");
   session.record({ kind: "recheck", now: session.now, calls });

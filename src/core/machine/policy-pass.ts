@@ -5,13 +5,10 @@ import type { EntryOf } from "../../journal/entry.ts";
 import type { OutcomeCode } from "../../util/codes.ts";
 import type { Call, Verdict } from "../state/call.ts";
 import { asPolicySees, isInDoubt, openRequest } from "../state/call.ts";
-import { ONCE_FALSE } from "../state/concerns.ts";
 import type { ControlState, RunState, Turn } from "../state/run.ts";
 import { earlierCalls } from "../state/run.ts";
-import { briefResultOf } from "../state/shown.ts";
-import { keyOf } from "../state/transcript.ts";
 import { barrierBefore, refusal, skipped } from "./barrier.ts";
-import type { Made } from "./earlier-calls.ts";
+import type { Again, Made } from "./earlier-calls.ts";
 import { EarlierCalls, nameOf } from "./earlier-calls.ts";
 import type { ProgramTool, StageInput } from "./program.ts";
 import { rejectedBy, standingRejection } from "./rejections.ts";
@@ -28,7 +25,8 @@ export type Permit = {
 
 export type Ruling =
   | Permit
-  | EntryOf<"refused" | "duplicate">
+  | EntryOf<"refused">
+  | Again
   /** An identical call comes before it in this turn, and how that one ends decides what this one is. */
   | { readonly kind: "twin" }
   /** A newer policy asked a person about it, so today's has no say until they answer. */
@@ -40,8 +38,6 @@ export type PassFacts = {
   readonly gated: readonly number[];
   readonly relatives: readonly RunState[];
 };
-
-const SHOWN_RESULT_CHARS = 2_000;
 
 export class PolicyPass {
   private readonly session: Session;
@@ -62,7 +58,7 @@ export class PolicyPass {
   rule(call: Call): Ruling {
     const ruling = this.rulingOn(call);
     if (ruling.kind === "refused") this.closed.set(call.index, ruling.code);
-    if (ruling.kind === "duplicate") this.closed.set(call.index, undefined);
+    if (ruling.kind === "again") this.closed.set(call.index, ruling.key === undefined ? "REPEATED" : undefined);
     return ruling;
   }
 
@@ -85,8 +81,8 @@ export class PolicyPass {
       // A retry is the same write as its first attempt, which has been through this already.
       if (!isInDoubt(call)) earlier = this.session.earlier.find(call.tool, tool, name);
       if (earlier.made && key !== undefined) return underUsedKey(run, call, earlier.made, key);
-      if (this.names.has(keyOf(call.tool, name))) return { kind: "twin" };
-      this.names.add(keyOf(call.tool, name));
+      if (this.names.has(`${call.tool} ${name}`)) return { kind: "twin" };
+      this.names.add(`${call.tool} ${name}`);
     }
 
     const verdict = this.verdictOn(call);
@@ -100,7 +96,8 @@ export class PolicyPass {
           "REJECTED",
           `${rejectedBy(rejection.answer)} Nothing has changed since, so nobody was asked again.`,
         );
-      if (earlier.made && call.turn <= (earlier.toldInTurn ?? Infinity)) return repeated(call, earlier.made);
+      if (earlier.made && call.turn <= (earlier.toldInTurn ?? Infinity))
+        return { kind: "again", made: earlier.made, key: undefined };
     }
     const byTool = { kind: "ask", reason: "The tool needs approval.", byTool: true } as const;
     const question = verdict.kind === "ask" ? verdict : gated.includes(call.index) ? byTool : undefined;
@@ -123,29 +120,9 @@ function happensOnce({ once, contract, child }: ProgramTool, key: string | undef
   return once !== "never" && !child && (key !== undefined || contract.effect !== "read");
 }
 
-function underUsedKey(run: ControlState, call: Call, { runId, call: first, input }: Made, key: string): Ruling {
-  const own = runId === run.id;
-  if (!isDeepStrictEqual(input, call.input)) {
-    const where = own ? `in turn ${first.turn}` : "by a related agent";
-    return refusal(
-      call,
-      "KEY_CONFLICT",
-      `Not run: ${call.tool} was already called for ${JSON.stringify(key)} ${where}, with other input.`,
-    );
-  }
-  const duplicate = { kind: "duplicate", call: call.index, key } as const;
-  const { attempt } = first;
-  if (own || attempt.kind !== "done" || !attempt.outcome.ok)
-    return { ...duplicate, of: { turn: first.turn, call: first.index } };
-  const { outcome, shown } = attempt;
-  return { ...duplicate, result: { output: outcome.output, ...(shown !== undefined && { shown }) } };
-}
-
-function repeated(call: Call, { call: first }: Made): Ruling {
-  return refusal(
-    call,
-    "REPEATED",
-    `Not run: this exact call was already carried out, and gave ${briefResultOf(first, SHOWN_RESULT_CHARS)}. ` +
-      `A person must approve doing it again: call it once more only if that is really meant. ${ONCE_FALSE}`,
-  );
+function underUsedKey(run: ControlState, call: Call, made: Made, key: string): Ruling {
+  if (isDeepStrictEqual(made.input, call.input)) return { kind: "again", made, key };
+  const where = made.runId === run.id ? `in turn ${made.call.turn}` : "by a related agent";
+  const error = `Not run: ${call.tool} was already called for ${JSON.stringify(key)} ${where}, with other input.`;
+  return refusal(call, "KEY_CONFLICT", error);
 }

@@ -1,12 +1,11 @@
 // A person's "no" counts for the run's whole family, and not only for the call that it was said to.
 
-import { isDeepStrictEqual } from "node:util";
+import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Concern } from "../../journal/terms.ts";
 import { clip } from "../../util/errors.ts";
 import type { Call } from "../state/call.ts";
-import type { RunState } from "../state/run.ts";
-import type { Rejection } from "../state/transcript.ts";
+import type { Rejection, RunState } from "../state/run.ts";
 
 export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
   return `Rejected${by === null ? "" : ` by ${by}`}${reason ? `: ${reason}` : "."}`;
@@ -14,20 +13,20 @@ export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
 
 /** A rejection of this very call, unless a message has come since, which may have changed the case. */
 export function standingRejection(run: RunState, relatives: readonly RunState[], call: Call): Rejection | undefined {
-  if (run.transcript.rejections.length === 0 && relatives.length === 0) return undefined;
+  if (run.rejections.length === 0 && relatives.length === 0) return undefined;
   const family = [run, ...relatives];
-  const stands = (owner: RunState, { tool, input, answer, messages }: Rejection): boolean =>
+  const stands = (owner: RunState, { tool, inputDigest, answer, messages }: Rejection): boolean =>
     tool === call.tool &&
-    isDeepStrictEqual(input, call.input) &&
+    inputDigest === shortDigest(canonical(call.input)) &&
     owner.messages.count === messages &&
     family.every((other) => other === owner || (other.messages.latest.at(-1)?.madeAt ?? 0) <= (answer.madeAt ?? 0));
-  return family.flatMap((owner) => owner.transcript.rejections.filter((each) => stands(owner, each)))[0];
+  return family.flatMap((owner) => owner.rejections.filter((each) => stands(owner, each)))[0];
 }
 
 /** Once a call to a tool has been rejected, the model must not get round that with other input. */
 export function rejectionConcern(run: RunState, relatives: readonly RunState[], call: Call): Concern | undefined {
-  const rejections = [run, ...relatives].flatMap(({ transcript }) =>
-    transcript.rejections.filter(({ tool }) => tool === call.tool).reverse(),
+  const rejections = [run, ...relatives].flatMap((owner) =>
+    owner.rejections.filter(({ tool }) => tool === call.tool).reverse(),
   );
   // An operator's "no" comes first, since whoever chats with the run must not be the one to overrule it.
   const rejection = rejections.find(({ forOperators }) => forOperators) ?? rejections[0];

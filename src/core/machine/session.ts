@@ -1,13 +1,16 @@
+import type { Commit } from "../../journal/commit.ts";
 import { changedUsage, type Encoded, encodeCommit, FORMAT } from "../../journal/commit.ts";
 import type { Entry } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Budget, Stage, Usage } from "../../journal/terms.ts";
 import { invariant, type Reason } from "../../util/errors.ts";
+import type { Json } from "../../util/json.ts";
 import { shortfall, spentOrReserved, withChargeOf } from "../state/budget.ts";
-import type { Call, PolicyCall } from "../state/call.ts";
+import type { PolicyCall } from "../state/call.ts";
 import { settlementOf } from "../state/claim.ts";
-import { apply } from "../state/fold.ts";
+import { apply, endCommit } from "../state/fold.ts";
 import type { RunState } from "../state/run.ts";
+import { forgetExchanges, promptStart } from "../state/transcript.ts";
 import type { WriteChange } from "../state/write-record.ts";
 import type { Relatives } from "./action.ts";
 import { type Action, type ActionOf, type Attempted, act, type Steps } from "./action.ts";
@@ -98,6 +101,7 @@ export class Session {
   #waived: Map<number, PolicyCall> | undefined;
 
   private storedUsage: Usage;
+  private storedState: Json;
   /** The stages whose next run is paid for and acknowledged, and those for which it is only drafted. */
   private credits: StageSet = 0;
   private drafted: StageSet = 0;
@@ -109,6 +113,7 @@ export class Session {
     this.mayWake = options.wake;
     this.mayPassFault = options.explicit && run.replyFault !== null && run.blocked?.reason.code === run.replyFault.code;
     this.storedUsage = run.usage;
+    this.storedState = run.state;
   }
 
   get program(): Program {
@@ -134,8 +139,7 @@ export class Session {
     this.draft.push(entry);
     if (settlement) this.settlements = [...this.settlements, settlement];
     if (entry.kind === "observed" && entry.childUsage) this.forgetFamily();
-    else if (entry.kind === "observed" || entry.kind === "refused")
-      this.earlier?.add(this.run, this.run.turn?.calls[entry.call] as Call);
+    if (entry.kind === "summary") forgetExchanges(this.run, promptStart(this.run));
     if (entry.kind === "absent" || entry.kind === "observed") {
       this.#noRetry?.delete(entry.call);
       this.messageWaits = false;
@@ -152,25 +156,23 @@ export class Session {
   }
 
   /** The next commit, or undefined if it would be empty. The tail is not applied until it is acknowledged. */
-  encode(tail: readonly Entry[]): Encoded | undefined {
+  encode(tail: readonly Entry[], snapshot?: Commit["snapshot"]): Encoded | undefined {
     if (this.draft.length + tail.length === 0) return undefined;
     const usage = tail.reduce((sum, entry) => withChargeOf(this.run, entry, sum), this.run.usage);
     const entries = tail.length > 0 ? this.draft.concat(tail) : this.draft;
-    return encodeCommit(this.run.head, { at: this.now, entries, usage: changedUsage(this.storedUsage, usage) });
+    const commit = { at: this.now, entries, snapshot, usage: changedUsage(this.storedUsage, usage) };
+    return encodeCommit(this.run.head, commit, this.storedState);
   }
 
   acknowledge(tail: readonly Entry[], commit: Encoded | undefined): void {
     for (const entry of tail) apply(this.run, entry);
-    if (commit) {
-      this.run.head = commit.head;
-      this.run.format = FORMAT;
-      this.run.segment.bytes += commit.text.length;
-    }
+    if (commit) endCommit(this.run, commit.head, FORMAT, commit.text);
     this.credits |= this.drafted;
     this.drafted = 0;
     this.draft = [];
     this.settlements = NO_SETTLEMENTS;
     this.storedUsage = this.run.usage;
+    this.storedState = this.run.state;
   }
 
   flush(): Iterable<Action, unknown, unknown> {

@@ -85,7 +85,7 @@ export function writeConcerns({ run, program }: Session, call: Call, guard: Guar
     });
   } else if (repeat && permit.repeats) {
     const { runId, call: first } = permit.repeats;
-    concerns.push({ kind: "repeat", runId, at: first.attempt.intent?.now ?? 0, count: 0, sameFamily: true });
+    concerns.push({ kind: "repeat", runId, at: first.intent?.now ?? 0, count: 0, sameFamily: true });
   }
   const rival = rivalOf(run, guard);
   if (rival?.gone) concerns.push({ kind: "unsettled", runId: rival.runId });

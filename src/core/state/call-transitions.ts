@@ -7,8 +7,7 @@ import { expect } from "./protocol-error.ts";
 /** The entries that concern one call. A `decision` concerns every open call, if it finds a new policy. */
 export type CallEntry = Extract<Entry, { call: number }> | EntryOf<"answered" | "decision">;
 
-/** `first` is the finished attempt whose result a `duplicate` repeats. */
-type Move<From, E, To> = (from: From, entry: E, call: Call, first: Attempt | undefined) => To;
+type Move<From, E, To> = (from: From, entry: E, call: Call) => To;
 type Moves<State extends { kind: string }, E> = { readonly [K in State["kind"]]?: Move<In<State, K>, E, State> };
 type In<State, K> = Extract<State, { kind: K }>;
 
@@ -60,15 +59,15 @@ const TRANSITIONS: { readonly [K in CallEntry["kind"]]: Row<EntryOf<K>> } = {
 };
 
 /** Moves the call as the table says. Throws `ProtocolError` if the table has no such move. */
-export function moveCall(call: Call, entry: CallEntry, first?: Attempt): void {
+export function moveCall(call: Call, entry: CallEntry): void {
   const { rule, attempt, approval } = TRANSITIONS[entry.kind] as Row<CallEntry>;
   const nextAttempt = (attempt ? attempt[call.attempt.kind] : same) as Move<Attempt, CallEntry, Attempt> | undefined;
   const nextApproval = (approval ? approval[call.approval.kind] : same) as
     | Move<Approval, CallEntry, Approval>
     | undefined;
   expect(nextAttempt && nextApproval, rule);
-  const moved = nextApproval(call.approval, entry, call, first);
-  call.attempt = nextAttempt(call.attempt, entry, call, first);
+  const moved = nextApproval(call.approval, entry, call);
+  call.attempt = nextAttempt(call.attempt, entry, call);
   call.approval = moved;
 }
 
@@ -165,23 +164,10 @@ function failed({ tool, input, attempt }: Call, code: OutcomeCode, error: string
   return { kind: "done", intent: attempt.intent, outcome: Object.freeze({ tool, input, ok: false, error, code }) };
 }
 
-function toDuplicate(
-  { intent }: Attempt,
-  { result }: EntryOf<"duplicate">,
-  { tool, input }: Call,
-  first: Attempt | undefined,
-): Attempt {
-  if (result) {
-    const { output, ...shown } = result;
-    return {
-      kind: "done",
-      intent,
-      ...shown,
-      outcome: Object.freeze({ tool, input, ok: true, output, duplicate: true }),
-    };
-  }
-  expect(first?.kind === "done" && first.outcome.ok && first.outcome.tool === tool, TRANSITIONS.duplicate.rule);
-  return { ...first, intent, outcome: Object.freeze({ ...first.outcome, input, duplicate: true }) };
+function toDuplicate({ intent }: Attempt, { result }: EntryOf<"duplicate">, { tool, input }: Call): Attempt {
+  expect(result, TRANSITIONS.duplicate.rule);
+  const { output, ...shown } = result;
+  return { kind: "done", intent, ...shown, outcome: Object.freeze({ tool, input, ok: true, output, duplicate: true }) };
 }
 
 function toIdle({ intent }: Attempt, { cause }: { readonly cause: string | null }): Attempt {

@@ -1,10 +1,9 @@
 import { digestOf } from "../../journal/canonical.ts";
 import type { Revision } from "../../journal/terms.ts";
 import type { Json } from "../../util/json.ts";
-import { hasWritten } from "./call.ts";
+import { pastOf } from "./past.ts";
 import { toolDigests } from "./revision.ts";
 import { idempotencyKeyOf, openCalls, type RunState } from "./run.ts";
-import { allCalls } from "./transcript.ts";
 
 /** The fields that `decide` compares. The optional ones are compared when both sides have them. */
 export type RevisionFields = {
@@ -73,9 +72,7 @@ export function checkpointOf(run: RunState): Checkpoint {
     parent: run.head.seq > 1 ? run.head.seq - 1 : null,
     digest: run.head.digest,
     ...revisionFields(run.revision, run.base, run.declaredInstructions),
-    completedEffects: allCalls(run)
-      .filter(hasWritten)
-      .map((call) => idempotencyKeyOf(run, call)),
+    completedEffects: pastOf(run).flatMap(({ written, intent }) => (written && intent ? intent.idempotencyKey : [])),
     pendingIntent: pendingIntents[0] ?? null,
     pendingIntents,
     evidence: run.evidence

@@ -6,7 +6,7 @@ import type { Call, CallAddress, Intent } from "./call.ts";
 import { answerOf } from "./call.ts";
 import { identityOf, WHOLE_TENANT } from "./identity.ts";
 import type { ControlState, RunState } from "./run.ts";
-import { callAt } from "./transcript.ts";
+import { callAt } from "./run.ts";
 import type { WriteChange } from "./write-record.ts";
 
 /** What decides a write's identity. An Intent holds all of it, so a claim is settled under the name that it was made in. */

@@ -8,11 +8,10 @@ import type { Approval, Attempt, Call, Intent, Verdict } from "./call.ts";
 import { asPolicySees, hasBadResult, isOpen, outcomeOf, requestsOf } from "./call.ts";
 import { type CallEntry, moveCall } from "./call-transitions.ts";
 import { isForOperators } from "./concerns.ts";
-import { MOST_CALLS_PER_TURN } from "./limits.ts";
+import { MOST_CALLS_PER_TURN, MOST_KEPT } from "./limits.ts";
 import { expect } from "./protocol-error.ts";
 import type { ControlState, RunState, Turn } from "./run.ts";
-import { askableCalls, callId, earlierCalls } from "./run.ts";
-import { callAt, keyOf } from "./transcript.ts";
+import { askableCalls, callAt, callId, earlierCalls } from "./run.ts";
 
 const NOT_ASKED: Approval = { kind: "none" };
 const NOT_SENT: Attempt = { kind: "idle", intent: null, cause: null };
@@ -63,6 +62,7 @@ function newCall(run: ControlState, turn: Turn, index: number, proposed: Propose
     tries: 0,
     badResults: 0,
     refusedAnswers: 0,
+    resultSeq: 0,
   };
 }
 
@@ -91,7 +91,14 @@ function answered(run: RunState, answer: EntryOf<"answered">): void {
   if (answer.approved) return;
   const { tool, input } = call;
   const forOperators = requestsOf(call).some((each) => each.pending === answer.pending && isForOperators(each));
-  run.transcript.rejections.push({ tool, input, answer, messages: run.messages.count, forOperators });
+  const inputDigest = shortDigest(canonical(input));
+  const all = [...run.rejections, { tool, inputDigest, answer, messages: run.messages.count, forOperators }];
+  // An old one only makes a person look at later calls to its tool, and the latest of its kind does that as well.
+  run.rejections = all.filter(
+    (each, at) =>
+      at >= all.length - MOST_KEPT ||
+      at === all.findLastIndex((other) => other.tool === each.tool && other.forOperators === each.forOperators),
+  );
 }
 
 export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "decision" }>): void {
@@ -110,7 +117,7 @@ export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "de
   }
   const verdict = verdictIn(entry, call);
   if (verdict && "now" in entry && entry.now !== undefined) addVerdict(run, turn, call, entry.now, verdict);
-  moveCall(call, entry, entry.kind === "duplicate" ? firstOf(run, call, entry)?.attempt : undefined);
+  moveCall(call, entry);
   if (entry.kind === "delayed") run.delay = entry;
   else if (run.delay?.call === call.index) run.delay = null;
 
@@ -153,10 +160,6 @@ export function askedAbout(calls: readonly Call[], pending: string): Call | unde
   return calls.find((call) => requestsOf(call).some((request) => request.pending === pending));
 }
 
-function firstOf(run: RunState, { tool }: Call, { of, key }: EntryOf<"duplicate">): Call | undefined {
-  return callAt(run, of ? { turn: of.turn, index: of.call } : run.transcript.keys.get(keyOf(tool, key)));
-}
-
 /** The idempotency key that a call must be sent under, unless its identity is yet to give it one. */
 export function fixedKeyOf(run: ControlState, turn: Turn, call: Call): string | undefined {
   return call.attempt.intent?.idempotencyKey ?? (turn.keysByPosition ? callId(run, call) : undefined);
@@ -179,9 +182,8 @@ function checkIntent(run: ControlState, turn: Turn, call: Call, entry: Intent): 
 }
 
 function finished(run: RunState, call: Call, ok: boolean): void {
-  const { turn, index, tool, input, rawInput } = call;
-  const key = call.attempt.intent?.key;
-  if (ok && key !== undefined) run.transcript.keys.set(keyOf(tool, key), { turn, index });
+  const { tool, input, rawInput } = call;
+  call.resultSeq = run.head.seq + 1;
   if (ok && call.effect !== "read") for (const evidence of run.evidence) evidence.stale = true;
   if (!own(run.revision.tools, tool)?.evidence) return;
   const inputDigest = shortDigest(canonical(input));
@@ -197,6 +199,7 @@ function finished(run: RunState, call: Call, ok: boolean): void {
     base: run.base,
     stale: false,
   });
+  run.evidence.splice(0, run.evidence.length - run.limits.callsPerTurn);
 }
 
 function evidenceAt({ evidence }: ControlState, tool: string, inputDigest: string): number {

@@ -1,17 +1,19 @@
 // How the entries of a turn change a run: its model calls, and the Transition that closes it.
 
-import { isDeepStrictEqual } from "node:util";
+import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Json } from "../../util/json.ts";
+import { roughSize } from "../../util/json.ts";
 import type { Call, Outcome } from "./call.ts";
-import { countsForPolicy, isOpen } from "./call.ts";
+import { countsForPolicy, isOpen, outcomeOf } from "./call.ts";
 import { NO_HOLDS, proposeCalls } from "./fold-calls.ts";
-import { CORRECTIONS, SEGMENT_BYTES, SEGMENT_ENTRIES } from "./limits.ts";
+import { CORRECTIONS, MOST_KEPT, SEGMENT_BYTES, SEGMENT_ENTRIES } from "./limits.ts";
+import { addToPast } from "./past.ts";
 import { expect } from "./protocol-error.ts";
 import { undeclaredCalls } from "./reply.ts";
 import type { ControlState, RunState, Turn } from "./run.ts";
 import { newSegment, turnResultOf } from "./segment.ts";
-import { exchangesOfTurn } from "./transcript.ts";
+import { addExchange, exchangeCount, exchangesOfTurn, promptStart } from "./transcript.ts";
 
 export const NO_CALLS: readonly Call[] = [];
 export const NOT_STALLED: ControlState["stalled"] = { turns: 0, outcomes: null };
@@ -34,10 +36,29 @@ export function openTurn(run: RunState, now: number): Turn {
 }
 
 export function closeTurn(run: RunState): void {
-  for (const exchange of exchangesOfTurn(run.turn)) run.transcript.exchanges.push(exchange);
+  if (run.turn) addToPast(run, run.turn);
+  for (const call of run.turn?.calls ?? NO_CALLS) {
+    if (mayReportLate(call)) run.givenUp = [...run.givenUp, withoutResult(call)].slice(-MOST_KEPT);
+  }
+  for (const exchange of exchangesOfTurn(run.turn)) addExchange(run, exchange);
   run.turn = null;
   run.delay = null;
   if (run.held.length === 0) run.newer = null;
+}
+
+/** The run has sent the write again, or has told the model that it failed without the tool's own word for that. */
+function mayReportLate(call: Call): boolean {
+  if (call.effect === "read" || call.attempts === 0) return false;
+  const outcome = outcomeOf(call);
+  return (
+    call.attempts > 1 || (outcome?.ok === false && outcome.code !== "TOOL_REFUSED" && outcome.code !== "PARTLY_DONE")
+  );
+}
+
+function withoutResult(call: Call): Call {
+  const outcome = outcomeOf(call);
+  if (!outcome?.ok) return { ...call };
+  return { ...call, attempt: { kind: "done", intent: call.attempt.intent, outcome: { ...outcome, output: null } } };
 }
 
 export function callModel(run: RunState, entry: EntryOf<"request">): void {
@@ -45,7 +66,7 @@ export function callModel(run: RunState, entry: EntryOf<"request">): void {
     openTurn(run, entry.now);
     run.segment.steps.push({ stage: "observe", state: run.state, now: entry.now });
   } else {
-    const inRange = entry.summarize > (run.summary?.upTo ?? 0) && entry.summarize <= run.transcript.exchanges.length;
+    const inRange = entry.summarize > promptStart(run) && entry.summarize <= exchangeCount(run);
     expect(inRange && !run.modelCall && !run.turn?.reply, "a summary covers finished turns");
   }
   run.instructions = entry.instructions ?? run.instructions;
@@ -97,8 +118,7 @@ export function transition(run: RunState, recorded: EntryOf<"transition">): void
     // A correction is the runtime's own doing, so there is nothing in it to replay.
     if (recorded.note === undefined)
       segment.steps.push({ stage: "reduce", state, now, recorded, turn: turn.number, given });
-    const stalls = madeNoProgress(given.outcomes, run.stalled.outcomes, recorded);
-    run.stalled = { turns: stalls ? run.stalled.turns + 1 : 0, outcomes: given.outcomes };
+    run.stalled = stalledAfter(run.stalled, given.outcomes, recorded);
     run.corrections = recorded.note === undefined ? 0 : run.corrections + 1;
     if (run.corrections > CORRECTIONS) run.replyFault ??= recorded.reason ?? null;
     closeTurn(run);
@@ -112,11 +132,15 @@ export function transition(run: RunState, recorded: EntryOf<"transition">): void
     run.stalled = NOT_STALLED;
     segment.steps.push({ stage: "receive", state, now, recorded, message });
     if (run.turn?.reply) run.turn.received = [...run.turn.received, message];
-    else run.transcript.exchanges.push({ kind: "message", message });
+    else addExchange(run, { kind: "message", message });
   }
 
-  if (recorded.state !== undefined) run.state = recorded.state;
-  if (recorded.note !== undefined) run.transcript.exchanges.push({ kind: "note", text: recorded.note });
+  if (recorded.state !== undefined) {
+    run.state = recorded.state;
+    // A replay works on the whole state, however small its stored change.
+    segment.bytes += roughSize(recorded.state);
+  }
+  if (recorded.note !== undefined) addExchange(run, { kind: "note", text: recorded.note });
   if (next === "suspend") suspend(run, { until: recorded.until });
   else run.suspension = null;
   if (next === "complete") run.closing = { status: "completed", result: recorded.result ?? null };
@@ -125,13 +149,15 @@ export function transition(run: RunState, recorded: EntryOf<"transition">): void
   if (next !== "continue" || full) run.segment = newSegment(run.position);
 }
 
-function madeNoProgress(
-  outcomes: readonly Outcome[],
-  before: readonly Outcome[] | null,
+function stalledAfter(
+  before: ControlState["stalled"],
+  given: readonly Outcome[],
   { state }: EntryOf<"transition">,
-): boolean {
-  if (outcomes.length > 0 && outcomes.every(({ ok }) => !ok)) return true;
-  return state === undefined && outcomes.length === before?.length && isDeepStrictEqual(outcomes, before);
+): ControlState["stalled"] {
+  const outcomes = shortDigest(canonical(given));
+  const onlyFailed = given.length > 0 && given.every(({ ok }) => !ok);
+  const stalls = onlyFailed || (state === undefined && outcomes === before.outcomes);
+  return { turns: stalls ? before.turns + 1 : 0, outcomes };
 }
 
 export function suspend(run: ControlState, suspension: ControlState["suspension"]): void {

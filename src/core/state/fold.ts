@@ -1,4 +1,5 @@
 import { digestOf, sha256 } from "../../journal/canonical.ts";
+import type { Head } from "../../journal/commit.ts";
 import { FORMAT, NO_HEAD } from "../../journal/commit.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
 import { own } from "../../util/json.ts";
@@ -11,6 +12,7 @@ import { SHOWN_MESSAGES } from "./limits.ts";
 import { lateWriteId } from "./pending.ts";
 import { expect } from "./protocol-error.ts";
 import { takesSameInput } from "./revision.ts";
+import type { ControlState } from "./run.ts";
 import { askableCalls, openCalls, type RunState } from "./run.ts";
 import { newSegment } from "./segment.ts";
 import { emptyTranscript } from "./transcript.ts";
@@ -22,6 +24,7 @@ export function begin(started: EntryOf<"started">): RunState {
     key: sha256(JSON.stringify([started.agent, started.id, started.now])).slice(0, 24),
     head: NO_HEAD,
     format: FORMAT,
+    bytes: 0,
     position: 1,
     task: started.task,
     revision: started.revision,
@@ -47,6 +50,8 @@ export function begin(started: EntryOf<"started">): RunState {
     holds: NO_HOLDS,
     delay: null,
     lateWrites: [],
+    givenUp: NO_CALLS,
+    rejections: [],
     stalled: NOT_STALLED,
     interrupt: null,
     newer: null,
@@ -73,6 +78,14 @@ export function begin(started: EntryOf<"started">): RunState {
     ending: null,
     transcript: emptyTranscript(),
   };
+}
+
+/** Ends a commit whose entries have all been applied. */
+export function endCommit(run: ControlState, head: Head, format: number, text: string): void {
+  run.head = head;
+  run.format = format;
+  run.bytes += text.length;
+  run.segment.bytes += text.length;
 }
 
 /** Whether the entry moves the run on, as opposed to preparing to. */
@@ -158,7 +171,6 @@ function applyKind(run: RunState, entry: Entry): void {
       run.base = entry.base;
       return;
     case "message":
-      if (entry.id !== undefined) run.transcript.messageIds.add(entry.id);
       run.queue.push(entry);
       run.messages = { count: run.messages.count + 1, latest: [...run.messages.latest, entry].slice(-SHOWN_MESSAGES) };
       return;

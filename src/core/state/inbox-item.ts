@@ -6,8 +6,7 @@ import { apply } from "./fold.ts";
 import { askedAbout } from "./fold-calls.ts";
 import { lateWriteId, pendingId, uncertainId } from "./pending.ts";
 import type { RunState } from "./run.ts";
-import { askableCalls, openCalls } from "./run.ts";
-import { callAt } from "./transcript.ts";
+import { askableCalls, callAt, openCalls } from "./run.ts";
 
 /** The entry that an inbox item amounts to now. The run may have moved on since the item was posted. */
 export function entryFor(run: RunState, item: Item): Entry | undefined {
@@ -22,8 +21,7 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "cancel":
       return run.cancel ? undefined : item;
     case "message":
-      if (run.cancel) return ignored(item, "The run was cancelled.");
-      return item.id !== undefined && run.transcript.messageIds.has(item.id) ? undefined : item;
+      return run.cancel ? ignored(item, "The run was cancelled.") : item;
     case "answered": {
       // A rejection is final, so it holds even if the request was replaced while it was on its way.
       const call = askedAbout(askableCalls(run), item.pending);
@@ -58,6 +56,8 @@ function lateEntry(run: RunState, item: Extract<Item, { kind: "late" }>): Entry 
   const call = callAt(run, { turn, index });
   const intent = call?.attempt.intent;
   const what = `attempt ${number} at call ${index} of turn ${turn}`;
+  if (!call && turn <= run.turns && turn !== run.turn?.number)
+    return ignored(item, `The result of ${what} came after the call was settled.`);
   // After a restore, another call may stand where this one stood.
   if (!call || !intent || (idempotencyKey ?? intent.idempotencyKey) !== intent.idempotencyKey) {
     return ignored(item, `The run has no record of ${what}.`);

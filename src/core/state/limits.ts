@@ -24,6 +24,9 @@ export const DEFAULT_LIMITS: Limits = {
   evidenceMs: 3_600_000,
   idempotentMs: 3_600_000,
   turnsWithoutProgress: 20,
+  journalBytes: 4_096 * MiB,
+  historyBytes: 32 * MiB,
+  snapshotBytes: 16 * 1024,
 };
 
 export type SizeLimit = "taskBytes" | "messageBytes" | "stateBytes" | "argumentBytes" | "resultBytes";
@@ -46,6 +49,8 @@ export const CORRECTIONS = 3;
 export const MOST_HOLDS = 3;
 /** How many of a run's latest messages its approvers are shown. */
 export const SHOWN_MESSAGES = 3;
+/** How many rejections, and how many given-up writes, the control state keeps. */
+export const MOST_KEPT = 100;
 /** Recoveries in a row that made no progress. */
 export const RECOVERIES = 5;
 /** A longer delay releases the run instead of being sat out. */

@@ -4,7 +4,7 @@ import type { EntryOf } from "../../journal/entry.ts";
 import type { Budget, Limits, Revision, Usage } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
-import type { Outcome, PolicyCall } from "./call.ts";
+import type { PolicyCall } from "./call.ts";
 import { type Call, type CallAddress, countsForPolicy, isOpen } from "./call.ts";
 import type { Said } from "./reply.ts";
 import type { Segment } from "./segment.ts";
@@ -23,6 +23,8 @@ export type ControlState = {
   head: Head;
   /** The format of the last commit. */
   format: number;
+  /** The length of its commits' texts. */
+  bytes: number;
   /** How many entries have been applied. */
   position: number;
 
@@ -69,8 +71,12 @@ export type ControlState = {
   delay: EntryOf<"delayed"> | null;
   /** Attempts that succeeded after the run had given them up, and that no person has acknowledged yet. */
   lateWrites: readonly LateWrite[];
-  /** How many turns in a row have made no progress, and the outcomes of the last turn. */
-  stalled: { readonly turns: number; readonly outcomes: readonly Outcome[] | null };
+  /** The latest writes of closed turns for which an attempt may still report success. */
+  givenUp: readonly Call[];
+  /** Those that may still stop a call, oldest first. */
+  rejections: readonly Rejection[];
+  /** How many turns in a row have made no progress, and the digest of the last turn's outcomes. */
+  stalled: { readonly turns: number; readonly outcomes: string | null };
   /** The first `unread` queued messages came before an interrupt, and do not wake the run. */
   suspension: { readonly until?: number; readonly unread?: number } | null;
   /** An interrupt that has yet to take effect, and how many messages were queued when it came. */
@@ -79,7 +85,7 @@ export type ControlState = {
   readonly queue: EntryOf<"message">[];
   /** How many messages it has been sent, and the latest few. */
   messages: { readonly count: number; readonly latest: readonly EntryOf<"message">[] };
-  /** The latest call of each evidence tool and input, oldest first. */
+  /** The latest call of each evidence tool and input, oldest first, as many as one turn can rerun. */
   evidence: Evidence[];
   /** The evidence must be rerun before the model is called again. */
   recheck: boolean;
@@ -144,6 +150,15 @@ export type Evidence = Pick<Call, "tool" | "input" | "rawInput"> & {
   stale: boolean;
 };
 
+/** `messages` is how many the run had been sent by then. `forOperators` is about the request that was rejected. */
+export type Rejection = {
+  readonly tool: string;
+  readonly inputDigest: string;
+  readonly answer: EntryOf<"answered">;
+  readonly messages: number;
+  readonly forOperators: boolean;
+};
+
 export type LateWrite = CallAddress &
   PolicyCall & {
     /** By this call, or by another while this one was idle. */
@@ -165,6 +180,12 @@ export function askableCalls(run: ControlState): Call[] {
 
 export function openCalls(run: ControlState): Call[] {
   return run.turn?.calls.filter(isOpen) ?? [];
+}
+
+/** A call of the open turn, or an earlier one for which a late result matters. */
+export function callAt({ turn, givenUp }: ControlState, at: CallAddress): Call | undefined {
+  if (turn?.number === at.turn) return turn.calls[at.index];
+  return givenUp.find((call) => call.turn === at.turn && call.index === at.index);
 }
 
 /** The ids of the child runs that the run waits for. */

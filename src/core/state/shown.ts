@@ -20,7 +20,10 @@ export function referTo(shown: FileValue, output: Json): FileValue | FileAt {
 export function seenOf({ attempt }: Call): Json {
   if (attempt.kind !== "done") return null;
   const { outcome, shown } = attempt;
-  const output = outcome.ok ? outcome.output : null;
+  return seenIn({ output: outcome.ok ? outcome.output : null, shown });
+}
+
+export function seenIn({ output, shown }: { readonly output: Json; readonly shown?: Json }): Json {
   if (shown === undefined) return output;
   if (!Array.isArray(shown)) return shown;
   return shown.map((piece: Json) => {

@@ -1,23 +1,19 @@
-import type { EntryOf } from "../../journal/entry.ts";
-import type { Json } from "../../util/json.ts";
-import type { Call, CallAddress, PolicyCall } from "./call.ts";
+import { invariant } from "../../util/errors.ts";
+import { type Json, roughSize } from "../../util/json.ts";
+import type { Call } from "./call.ts";
+import type { PastCall } from "./past.ts";
 import type { RunState, Turn } from "./run.ts";
 
-/** The part of a run that grows with its age. It is only ever added to. */
+/** The parts of a run that grow with its age. A reader holds only the end of each, as far back as it needs. */
 export type Transcript = {
-  /** The conversation after the task, without the open turn. */
+  /** The conversation after the task, without the open turn. The first `from` exchanges are not held. */
   readonly exchanges: Exchange[];
-  readonly messageIds: Set<string>;
-  /** The call that succeeded under each `key`, by `keyOf`. */
-  readonly keys: Map<string, CallAddress>;
-  readonly rejections: Rejection[];
-};
-
-/** `messages` is how many the run had been sent by then. `forOperators` is about the request that was rejected. */
-export type Rejection = PolicyCall & {
-  readonly answer: EntryOf<"answered">;
-  readonly messages: number;
-  readonly forOperators: boolean;
+  from: number;
+  /** About how much memory `exchanges` takes. */
+  bytes: number;
+  /** What matters for ever about the calls of closed turns. The first `pastFrom` are not held. */
+  past: PastCall[];
+  pastFrom: number;
 };
 
 /** One step of the conversation. A note is something that the runtime told the model. */
@@ -26,13 +22,39 @@ export type Exchange =
   | { readonly kind: "note"; readonly text: string }
   | { readonly kind: "turn"; readonly turn: Turn };
 
-export function emptyTranscript(): Transcript {
-  return { exchanges: [], messageIds: new Set(), keys: new Map(), rejections: [] };
+export function emptyTranscript(from = 0, pastFrom = 0): Transcript {
+  return { exchanges: [], from, bytes: 0, past: [], pastFrom };
 }
 
-export function keyOf(tool: string, key: string): string {
-  return `${tool} ${key}`;
+export function addExchange({ transcript }: RunState, exchange: Exchange): void {
+  transcript.exchanges.push(exchange);
+  transcript.bytes += roughSize(exchange);
 }
+
+/** How many exchanges the run has had. */
+export function exchangeCount({ transcript }: RunState): number {
+  return transcript.from + transcript.exchanges.length;
+}
+
+/** The first exchange that the model is still shown. */
+export function promptStart({ summary }: RunState): number {
+  return summary?.upTo ?? 0;
+}
+
+/** Lets go of the exchanges before `upTo`. */
+export function forgetExchanges({ transcript }: RunState, upTo: number): void {
+  if (upTo <= transcript.from) return;
+  transcript.exchanges.splice(0, upTo - transcript.from);
+  transcript.from = upTo;
+  transcript.bytes = transcript.exchanges.reduce((sum, exchange) => sum + roughSize(exchange), 0);
+}
+
+/** About how much memory a loaded run takes. */
+export function heldBytes({ transcript, turn, task, state, queue }: RunState): number {
+  return transcript.bytes + PAST_CALL_BYTES * transcript.past.length + roughSize([turn, task, state, queue]);
+}
+
+const PAST_CALL_BYTES = 400;
 
 /** What a turn adds to the conversation: nothing until the model has answered. */
 export function exchangesOfTurn(turn: Turn | null): Exchange[] {
@@ -40,24 +62,14 @@ export function exchangesOfTurn(turn: Turn | null): Exchange[] {
   return [{ kind: "turn", turn }, ...turn.received.map((message): Exchange => ({ kind: "message", message }))];
 }
 
-/** The conversation from one exchange on, with the open turn. */
-export function conversationOf({ transcript, turn }: RunState, from = 0): Exchange[] {
-  const { exchanges } = transcript;
-  return exchanges.slice(from).concat(exchangesOfTurn(turn).slice(Math.max(0, from - exchanges.length)));
+/** The conversation from one exchange on, with the open turn. By default, all of it that is held. */
+export function conversationOf(run: RunState, from: number = run.transcript.from): Exchange[] {
+  const { transcript, turn } = run;
+  invariant(from >= transcript.from, "the conversation is read only as far back as it is held");
+  const open = exchangesOfTurn(turn).slice(Math.max(0, from - exchangeCount(run)));
+  return transcript.exchanges.slice(from - transcript.from).concat(open);
 }
 
 export function callsIn(exchanges: readonly Exchange[]): Call[] {
   return exchanges.flatMap((exchange) => (exchange.kind === "turn" ? exchange.turn.calls : []));
-}
-
-/** Every call that the run has proposed, oldest first. */
-export function allCalls(run: RunState): Call[] {
-  return callsIn(conversationOf(run));
-}
-
-export function callAt({ transcript, turn }: RunState, at: CallAddress | undefined): Call | undefined {
-  if (!at) return undefined;
-  if (turn?.number === at.turn) return turn.calls[at.index];
-  const found = transcript.exchanges.findLast((each) => each.kind === "turn" && each.turn.number === at.turn);
-  return found?.kind === "turn" ? found.turn.calls[at.index] : undefined;
 }

@@ -57,6 +57,7 @@ const READS = [
   "facts",
   "writes",
   "relatives",
+  "recall",
   "revisions",
   "awaited",
 ] as const;

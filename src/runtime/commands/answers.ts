@@ -1,11 +1,11 @@
 // What people say to a run's pending requests. Each answer goes to the inbox, where the first for a request wins.
 
 import { jsonSchema, parserOf } from "../../agent/schema.ts";
-import { answerOf, STILL_AWAITED } from "../../core/state/call.ts";
+import { STILL_AWAITED } from "../../core/state/call.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { Pending } from "../../core/state/pending.ts";
 import { liveChildren, type RunState } from "../../core/state/run.ts";
-import { allCalls } from "../../core/state/transcript.ts";
+import { answerKey } from "../../journal/inbox.ts";
 import { clip, KeelsonError, sentence } from "../../util/errors.ts";
 import { isObject, type Json, own, toJson } from "../../util/json.ts";
 import { Validator } from "../../util/validator.ts";
@@ -48,7 +48,7 @@ export async function answer(
       `Request ${pendingId} expired at ${new Date(pending.expiresAt).toISOString()}. Resume the run, and it asks again on today's terms.`,
     );
   }
-  const posted = await post(deps, owner, `answer:${pendingId}`, {
+  const posted = await post(deps, owner, answerKey(pendingId), {
     kind: "answered",
     pending: pendingId,
     approved,
@@ -79,7 +79,7 @@ export async function resolve(deps: Deps, id: string, pendingId: string, resolut
     madeAt: owner.now,
     ...result,
   } as const;
-  if (!(await post(deps, owner, `answer:${pendingId}`, item))) throw alreadyAnswered(pendingId);
+  if (!(await post(deps, owner, answerKey(pendingId), item))) throw alreadyAnswered(pendingId);
   return getRun(deps.store, id);
 }
 
@@ -133,11 +133,11 @@ async function find(deps: Deps, id: string, pendingId: string): Promise<{ owner:
   const open: string[] = [];
   const family = [await loadLatest(deps.store, id)];
   for (const member of family) {
-    if (member.run && wasAnswered(member.run, pendingId)) throw alreadyAnswered(pendingId);
     if (member !== family[0] && !member.run) continue;
     const { pending: all } = viewOf(member);
     const pending = all.find((each) => each.id === pendingId);
     if (pending || !member.run || member.row.sealed) return { owner: writable(member), pending: pending as Pending };
+    if (await deps.store.wasPosted(member.row.id, answerKey(String(pendingId)))) throw alreadyAnswered(pendingId);
     // The error may be passed on to a chat, which must not learn the id of a request for operators.
     open.push(...all.map((each) => (each.forOperators ? "a request for operators" : each.id)));
     for (const child of liveChildren(member.run)) {
@@ -153,12 +153,6 @@ async function find(deps: Deps, id: string, pendingId: string): Promise<{ owner:
     "PENDING_NOT_FOUND",
     `Run ${id} has no open request ${clip(String(pendingId), 80)}; it may have been settled or asked anew. ${now}`,
   );
-}
-
-function wasAnswered(run: RunState, pendingId: string): boolean {
-  return [...allCalls(run), ...run.held]
-    .map(answerOf)
-    .some((answer) => answer !== null && answer.pending === pendingId);
 }
 
 function alreadyAnswered(pendingId: string): KeelsonError {

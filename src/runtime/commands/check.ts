@@ -13,7 +13,8 @@ import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { Reads } from "../driver/reads.ts";
-import { isLeased, type LoadedRun, read } from "../io/load-run.ts";
+import { isLeased, unlessGone } from "../io/load-row.ts";
+import { type LoadedRun, loadRun } from "../io/load-run.ts";
 import { LIVE, pages } from "../queries/listing.ts";
 
 export { CHECK_OUTCOMES, type CheckOutcome } from "../../core/upgrade/dry-run.ts";
@@ -75,11 +76,10 @@ export async function check(deps: Deps, options: CheckOptions): Promise<CheckRep
 
 /** Undefined if the run has ended or been deleted since it was listed. */
 async function checkRun(deps: Deps, { id }: RunRow): Promise<CheckedRun | undefined> {
-  const stored = await deps.store.load(id);
-  if (typeof stored === "string") return undefined;
-  const { row } = stored;
+  const loaded = await unlessGone(loadRun(deps.store, id, "prompt"));
+  if (!loaded) return undefined;
+  const { row } = loaded;
   const about = { id, agent: row.agent, status: row.status };
-  const loaded = await read(stored);
   if (loaded.error) return { ...about, ...unreadable(row, loaded.error) };
   if (loaded.run.ending) return undefined;
   const agent = deps.agents.get(row.agent);

@@ -4,8 +4,9 @@ import type { Item } from "../../journal/inbox.ts";
 import type { Store } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import type { Leases } from "../fleet/leases.ts";
+import { gone } from "../io/load-row.ts";
 import type { IntactRun } from "../io/load-run.ts";
-import { gone, intact, type LoadedRun } from "../io/load-run.ts";
+import { intact, type LoadedRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { MOVED, type Run, viewOf } from "../queries/run-view.ts";
 

@@ -1,12 +1,13 @@
 // Moving all that one store holds into another. The target is closed first, then the source is sealed for good, and the
 // target opens only with the last page. Each step is a change of a store's state, so a repeated call goes on from there.
+
 import { hasEnded } from "../../core/state/status.ts";
 import { isMovingIn } from "../../stores/state.ts";
 import type { Contents, MoreCommits, MovedRun, Place, StoreState } from "../../stores/store.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { expectNotMoving } from "../io/known-state.ts";
-import { isLeased, NO_COMMITS } from "../io/load-run.ts";
+import { isLeased, NO_COMMITS } from "../io/load-row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { pages } from "../queries/listing.ts";
 

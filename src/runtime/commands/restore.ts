@@ -2,7 +2,7 @@ import { hasEnded } from "../../core/state/status.ts";
 import { awaitsParent } from "../../stores/new-row.ts";
 import type { RunRow } from "../../stores/store.ts";
 import { Validator } from "../../util/validator.ts";
-import { load, NO_COMMITS } from "../io/load-run.ts";
+import { load, NO_COMMITS } from "../io/load-row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
 import { LIVE, pages } from "../queries/listing.ts";

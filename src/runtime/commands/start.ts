@@ -8,7 +8,7 @@ import { decodeCommit, JournalError, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { newRow } from "../../stores/new-row.ts";
-import type { Labels, NewRun, RunRow } from "../../stores/store.ts";
+import type { Labels, LoadPage, NewRun, RunRow } from "../../stores/store.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, own, toJson } from "../../util/json.ts";
 import type { Stopper } from "../../util/stopper.ts";
@@ -17,7 +17,7 @@ import type { Identity } from "../driver/first-commit.ts";
 import { firstCommitOf, taskOf } from "../driver/first-commit.ts";
 import type { StageRunner } from "../driver/stage-runner.ts";
 import type { Presence } from "../fleet/presence.ts";
-import { load } from "../io/load-run.ts";
+import { load } from "../io/load-row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 export type StartOptions = {
@@ -31,6 +31,7 @@ export type StartOptions = {
 export type StartDeps = { readonly store: StoreClient; readonly presence: Presence; readonly stages: StageRunner };
 
 const MOST_LABELS = 64;
+const FIRST_COMMIT: LoadPage = { bytes: 1 };
 
 type Given = Pick<Identity, "id" | "labels" | "callerBudget">;
 
@@ -103,7 +104,7 @@ async function parseTask(agent: CompiledAgent, task: unknown): Promise<Pick<Iden
 
 /** The id is taken. That is the same run only if it has the same agent, task, labels and budget. */
 async function expectSameRun({ store }: StartDeps, { started }: RunState): Promise<void> {
-  const { row, commits } = await load(store, started.id);
+  const { row, commits } = await load(store, started.id, 0, FIRST_COMMIT);
   const first = startOf(commits);
   // Whoever goes on to read the run reports the damage.
   if (!first) return;
@@ -120,7 +121,7 @@ async function isRedelivery(
   given: Given,
   task: unknown,
 ): Promise<boolean> {
-  const stored = await store.load(given.id);
+  const stored = await store.load(given.id, 0, FIRST_COMMIT);
   const first = typeof stored === "string" ? undefined : startOf(stored.commits);
   if (first?.agent !== name) return false;
   const sent = toJson(task, boundsOf(first.limits, "taskBytes"));

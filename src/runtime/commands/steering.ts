@@ -6,6 +6,7 @@ import { charged } from "../../core/state/budget.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { ControlState } from "../../core/state/run.ts";
 import type { Item } from "../../journal/inbox.ts";
+import { messageKey } from "../../journal/inbox.ts";
 import { type Budget, type Limits, USAGE_KEYS } from "../../journal/terms.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { toJson } from "../../util/json.ts";
@@ -38,9 +39,9 @@ export async function send(
   const { by } = signatureOf({ by: options.by }, validator);
   const stored = writable(await loadLatest(deps.store, id));
   const { run } = stored;
-  if (messageId !== undefined && run.transcript.messageIds.has(messageId)) {
+  if (messageId !== undefined && (await deps.store.wasPosted(id, messageKey(messageId)))) {
     // The first try may have been cut short before this.
-    await tellDescendants(deps, run, `message:${messageId}`);
+    await tellDescendants(deps, run, messageKey(messageId));
     return withChildren(deps.store, viewOf(stored));
   }
   if (run.ending || run.cancel) throw ended(id);
@@ -61,7 +62,7 @@ export async function send(
     ...(!agent && { unchecked: true }),
     madeAt: stored.now,
   } as const;
-  const key = messageId === undefined ? `unnamed:${randomUUID()}` : `message:${messageId}`;
+  const key = messageId === undefined ? `unnamed:${randomUUID()}` : messageKey(messageId);
   const posted = await post(deps, stored, key, item);
   await tellDescendants(deps, run, key);
   return posted ? withChildren(deps.store, posted) : getRun(deps.store, id);

@@ -2,17 +2,17 @@
 
 import { idleStatusOf } from "../../core/state/idle-status.ts";
 import { liveChildren } from "../../core/state/run.ts";
-import type { PastWrite, StoredRun } from "../../stores/store.ts";
-import type { Clock } from "../../util/clock.ts";
-import { giveWay } from "../../util/clock.ts";
+import { sharedTextOf } from "../../journal/packing.ts";
+import type { PastWrite } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
-import { type ExportedRun, endLine, readExport, type Verification } from "../io/export-file.ts";
-import { gone, intact, load, NO_COMMITS, read } from "../io/load-run.ts";
+import { type ExportedRun, endLine, readExport, sharedLine } from "../io/export-file.ts";
+import { JournalReader } from "../io/journal-reader.ts";
+import { gone } from "../io/load-row.ts";
+import { checkedItems } from "../io/load-run.ts";
 import { pastWritesOf, topOf } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { faultOf } from "../log.ts";
-import { family, pages } from "../queries/listing.ts";
+import { family } from "../queries/listing.ts";
 import { getRun, MOVED, type Run } from "../queries/run-view.ts";
 
 /** The run, then its descendants. */
@@ -21,18 +21,33 @@ export async function exportRun(store: StoreClient, id: string, options: object)
   const { move = false } = validator.object(options, ["move"]);
   if (move !== false)
     validator.at("move").refuse("has been replaced by moveTo, which moves a whole store with its record of writes");
-  const members: StoredRun[] = [];
-  for await (const member of family(store, id)) {
-    const stored = await load(store, member);
-    intact(await read(stored));
-    members.push(stored);
-  }
+  const lines: string[] = [];
+  for await (const line of exportLines(store, id)) lines.push(line);
+  return `${lines.join("\n")}\n`;
+}
+
+/** Each line is checked before it is given. */
+export async function* exportLines(store: StoreClient, id: string): AsyncGenerator<string, void> {
+  const members: string[] = [];
+  for await (const member of family(store, id)) members.push(member);
   // A run that moved with its store is live in the other one, so no third store may take it.
   const { movedTo } = await store.state();
-  const lines = members.flatMap(({ commits, row }, at) =>
-    commits.concat(endLine(row.head, { moved: row.sealed && !movedTo, part: at + 1, parts: members.length })),
-  );
-  return `${lines.join("\n")}\n`;
+  for (const [at, member] of members.entries()) {
+    const reader = await JournalReader.open(store, member);
+    const given = new Set<string>();
+    for await (const page of reader.pages()) {
+      for (const { commit, text } of page) {
+        for (const entry of commit.format > 1 ? commit.entries : []) {
+          const shared = "revision" in entry && entry.revision && sharedTextOf(entry.revision);
+          if (shared && given.size < given.add(shared.digest).size) yield sharedLine(shared);
+        }
+        yield text;
+      }
+    }
+    const { row } = reader.stored;
+    checkedItems(reader.stored, reader.chain.run);
+    yield endLine(row.head, { moved: row.sealed && !movedTo, part: at + 1, parts: members.length });
+  }
 }
 
 /** Nothing is stored unless all of the text is whole and may be imported. Importing it again finishes a cut-short call. */
@@ -91,7 +106,7 @@ function expectChildren({ run }: ExportedRun, exported: ReadonlyMap<string, Expo
 
 /** Whether the store has this history already, perhaps with more after it. Throws if the id is taken otherwise. */
 async function isStored(store: StoreClient, { run, commits }: ExportedRun): Promise<boolean> {
-  const stored = await store.load(run.id, run.head.seq - 1);
+  const stored = await store.load(run.id, run.head.seq - 1, { bytes: 1 });
   if (stored === "missing") return false;
   if (stored === "deleted") throw gone(run.id, stored);
   if (stored.row.sealed)
@@ -104,7 +119,7 @@ async function isStored(store: StoreClient, { run, commits }: ExportedRun): Prom
 }
 
 async function add(store: StoreClient, exported: ExportedRun, pastWrites: readonly PastWrite[]): Promise<void> {
-  const { run, commits } = exported;
+  const { run, commits, shared, keys } = exported;
   const { id, agent, labels, parent } = run.started;
   // A child that has not begun is its parent's to wake, since the parent may have been cancelled.
   const due = !run.ending && !(parent && run.head.seq === 1);
@@ -122,25 +137,8 @@ async function add(store: StoreClient, exported: ExportedRun, pastWrites: readon
     start,
     mark,
     pastWrites,
+    shared,
+    keys: [...new Set(keys)],
   });
   if (!added.created) await isStored(store, exported);
-}
-
-export async function verify(
-  { store, clock }: { readonly store: StoreClient; readonly clock: Clock },
-  id: string | undefined,
-): Promise<Verification> {
-  const problems: Verification["problems"][number][] = [];
-  let total = 0;
-  for await (const rows of id === undefined ? pages(store, {}) : [[(await load(store, id, NO_COMMITS)).row]]) {
-    for (const row of rows) {
-      const stored = await store.load(row.id);
-      if (typeof stored === "string") continue;
-      const { error } = await read(stored);
-      await giveWay(clock);
-      if (error) problems.push({ id: row.id, reason: faultOf(error) });
-      total++;
-    }
-  }
-  return { ok: problems.length === 0, total, problems };
 }

@@ -1,11 +1,10 @@
 import type { ChildReport } from "../../core/machine/action.ts";
 import { charged, NO_USAGE } from "../../core/state/budget.ts";
 import type { Call } from "../../core/state/call.ts";
-import { hasWritten } from "../../core/state/call.ts";
 import { familyOf } from "../../core/state/claim.ts";
+import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { hasEnded } from "../../core/state/status.ts";
-import { allCalls } from "../../core/state/transcript.ts";
 import { encodeCommit, NO_HEAD } from "../../journal/commit.ts";
 import type { ChildWrite, Entry, EntryOf } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
@@ -16,7 +15,8 @@ import type { JsonObject } from "../../util/json.ts";
 import type { Agents } from "../agents.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import type { Leases } from "../fleet/leases.ts";
-import { isPlaceholder, NO_COMMITS, read } from "../io/load-run.ts";
+import { isPlaceholder, NO_COMMITS, unlessGone } from "../io/load-row.ts";
+import { loadRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { FirstCommit } from "./first-commit.ts";
 import { firstCommitOf, taskOf } from "./first-commit.ts";
@@ -125,7 +125,7 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
     { kind: "cancel", by: null, reason: NOT_STARTED },
     { kind: "cancelled" },
   ];
-  const { text, head } = encodeCommit(NO_HEAD, { at: now, entries, usage: {} });
+  const { text, head, shared } = encodeCommit(NO_HEAD, { at: now, entries, usage: {} });
   await deps.store.create({
     id,
     agent,
@@ -133,6 +133,7 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
     labels,
     head,
     commits: [text],
+    shared,
     start: { status: "cancelled", due: false },
   });
   return tendChild(deps, parent, call);
@@ -148,20 +149,19 @@ function notStarted(why: string): ChildReport {
 }
 
 async function report(deps: ChildDeps, { run }: Parent, call: Call, id: string): Promise<ChildReport> {
-  const stored = await deps.store.load(id);
-  const child = typeof stored === "string" ? undefined : (await read(stored)).run;
+  const child = (await unlessGone(loadRun(deps.store, id, "past")))?.run;
   if (!child?.ending) return { kind: "lost", cause: `The record of its child run ${id} cannot be read.` };
   const { status, result, reason } = child.ending;
   const family = [child, ...(await activeDescendantsOf(deps.store, [child]))];
   const writes = family.flatMap((member) =>
-    allCalls(member)
-      .filter((each) => hasWritten(each) && !each.attempt.intent?.child)
+    pastOf(member)
+      .filter((each) => each.written && !each.child)
       .map(({ tool, input }) => ({ runId: member.id, tool, input })),
   );
-  const inert = writes.length === 0 && family.every(({ transcript }) => transcript.rejections.length === 0);
+  const inert = writes.length === 0 && family.every(({ rejections }) => rejections.length === 0);
   const ended = { kind: "ended", usage: charged(child), inert } as const;
   if (status === "completed") {
-    const movedBase = child.plan === 0 && allCalls(child).some(hasWritten);
+    const movedBase = child.plan === 0 && pastOf(child).some(({ written }) => written);
     return { ...ended, result: await resultOf(run, call, undefined, result), movedBase };
   }
   const why = status === "failed" ? `failed: ${reason?.message}` : "was cancelled.";

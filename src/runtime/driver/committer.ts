@@ -1,6 +1,7 @@
 import type { ActionOf, ReleasePlan } from "../../core/machine/action.ts";
 import type { Session } from "../../core/machine/session.ts";
 import { isProgress } from "../../core/state/fold.ts";
+import type { SnapshotTaker, Taken } from "../../core/state/snapshot-taker.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import type { Encoded } from "../../journal/commit.ts";
 import type { Entry } from "../../journal/entry.ts";
@@ -29,6 +30,7 @@ export type CommitterParts = {
   readonly session: Session;
   /** How many inbox items had been read when the run was loaded. */
   readonly inboxRead: number;
+  readonly snapshots: SnapshotTaker;
   readonly onEvent: ((event: RunEvent) => void) | undefined;
 };
 
@@ -38,6 +40,7 @@ export class LeaseLost extends Error {}
 type Sending = {
   readonly tail: readonly Entry[];
   readonly encoded: Encoded | undefined;
+  readonly taken: Taken | undefined;
   readonly plan: ReleasePlan | undefined;
   readonly notices: Notices | undefined;
   readonly at: number;
@@ -62,27 +65,30 @@ export class Committer {
 
   commit({ tail, claim, release }: ActionOf<"commit">): boolean | Promise<boolean> {
     const { deps } = this;
-    const { lease, session, inboxRead } = this.parts;
+    const { lease, session, inboxRead, snapshots } = this.parts;
     const { run, now } = session;
     const plan = release && this.releasePlanOf(release);
     const guarded = tail.length > 0 || plan !== undefined;
     if (guarded && lease.damage) return this.saveAndThrow(lease.damage);
     if (guarded && session.inbox.length > 0) return false;
 
-    const encoded = session.encode(tail);
+    const taken = session.draft.length + tail.length > 0 ? snapshots.take(run, tail, plan !== undefined) : undefined;
+    const encoded = session.encode(tail, taken?.forCommit);
     const notices = plan && deps.notifier.noticesOf(lease, run, hasEnded(plan.status), now);
     const append: Append = {
       id: lease.id,
       epoch: lease.epoch,
       head: run.head,
       commit: encoded && { text: encoded.text, digest: encoded.head.digest },
+      snapshot: taken?.forStore,
+      shared: encoded && taken ? encoded.shared.concat(taken.shared) : encoded?.shared,
       inboxRead: inboxRead + session.itemsRead,
       guarded,
       progress: session.draft.some(isProgress) || tail.some(isProgress),
       writes: claim ? [...session.settlements, claim] : session.settlements,
       release: plan && releaseOf(plan, notices),
     };
-    const sending = { tail, encoded, plan, notices, at: now, began: deps.clock.monotonic() };
+    const sending = { tail, encoded, taken, plan, notices, at: now, began: deps.clock.monotonic() };
     return deps.store.append(append).then(
       (result) => this.answered(sending, result),
       (thrown) => {
@@ -91,7 +97,7 @@ export class Committer {
     );
   }
 
-  private answered({ tail, encoded, plan, notices, at, began }: Sending, result: AppendResult): boolean {
+  private answered({ tail, encoded, taken, plan, notices, at, began }: Sending, result: AppendResult): boolean {
     const { deps } = this;
     const { lease, session, onEvent } = this.parts;
     const { run, draft } = session;
@@ -105,6 +111,7 @@ export class Committer {
     }
 
     session.acknowledge(tail, encoded);
+    if (taken) this.parts.snapshots.passed(run, taken.past);
     this.unsaved = undefined;
     if (plan) this.released = { plan, notices, unread: result.unread.length > 0 };
     if (onEvent) {

@@ -4,13 +4,15 @@ import { figuresOf, usageFrom } from "../../core/state/budget.ts";
 import { idleStatusOf } from "../../core/state/idle-status.ts";
 import { ProtocolError } from "../../core/state/protocol-error.ts";
 import type { RunState } from "../../core/state/run.ts";
+import { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import { type Head, JournalError } from "../../journal/commit.ts";
-import type { Item } from "../../journal/inbox.ts";
 import type { Usage } from "../../journal/terms.ts";
 import { KeelsonError, messageOf, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
-import { type LoadedRun, read } from "../io/load-run.ts";
+import { unlessGone } from "../io/load-row.ts";
+import type { Holdable, IntactRun, Need } from "../io/load-run.ts";
+import { type LoadedRun, loadRun } from "../io/load-run.ts";
 import type { Log } from "../log.ts";
 import { faultOf } from "../log.ts";
 import { LeaseLost } from "./committer.ts";
@@ -69,7 +71,9 @@ function about({ id, row, epoch }: HeldLease): { run: string; agent: string; epo
 async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions): Promise<Driver> {
   const { agent, explicit, wake, slot, onEvent, fresh } = options;
   const secret = await deps.store.persist(() => deps.store.ready());
-  const { run, items, inboxRead } = fresh ? { run: fresh, items: [], inboxRead: 0 } : await loadRun(deps, lease);
+  const { run, items, inboxRead, snapshots } = fresh
+    ? { run: fresh, items: [], inboxRead: 0, snapshots: new SnapshotTaker() }
+    : await loadHeld(deps, lease, agent ? "prompt" : "control");
   const { recoveries, mark, createdAt } = lease.row;
   const marks = { marked: mark !== null, startedMarked: mark !== null && createdAt >= mark.at };
   const reads = new Reads(deps, run, agent);
@@ -81,17 +85,14 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
   const loading = agent && !run.ending ? telemetry() : undefined;
   const api = loading && (await loading);
   const trace = api && agent && new Trace(api, agent, run);
-  return new Driver(deps, { lease, session, agent, reads, inboxRead, trace, slot, onEvent });
+  return new Driver(deps, { lease, session, agent, reads, inboxRead, snapshots, trace, slot, onEvent });
 }
 
-type Loaded = { readonly run: RunState; readonly items: readonly Item[]; readonly inboxRead: number };
-
-async function loadRun({ store }: Deps, lease: HeldLease): Promise<Loaded> {
-  const stored = await store.persist(() => store.load(lease.id));
-  if (typeof stored === "string" || stored.row.epoch !== lease.epoch) throw new LeaseLost();
-  const checked = await read(stored);
-  if (checked.error) throw checked.error;
-  return { run: checked.run, items: checked.items, inboxRead: stored.inboxRead };
+async function loadHeld({ store }: Deps, lease: HeldLease, need: Need): Promise<Holdable & IntactRun> {
+  const loaded = await store.persist(() => unlessGone(loadRun(store, lease.id, need)));
+  if (loaded?.row.epoch !== lease.epoch) throw new LeaseLost();
+  if (loaded.error) throw loaded.error;
+  return loaded;
 }
 
 /** `before` is the usage at the time of the claim. */

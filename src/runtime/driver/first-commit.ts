@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { CompiledAgent } from "../../agent/compile.ts";
 import { run as runStage } from "../../agent/stages.ts";
 import { budgetFor } from "../../core/state/budget.ts";
-import { begin } from "../../core/state/fold.ts";
+import { begin, endCommit } from "../../core/state/fold.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { RunState } from "../../core/state/run.ts";
-import { encodeCommit, NO_HEAD } from "../../journal/commit.ts";
+import { encodeCommit, FORMAT, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { filesIn, isFile } from "../../journal/file.ts";
 import type { NewRun } from "../../stores/store.ts";
@@ -42,11 +42,10 @@ export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: 
     ...(prompt && { prompt }),
     ...(agent.has.prices && { priced: true }),
   };
-  const { text, head } = encodeCommit(NO_HEAD, { at: now, entries: [started], usage: {} });
+  const { text, head, shared } = encodeCommit(NO_HEAD, { at: now, entries: [started], usage: {} });
   const run = begin(started);
-  run.head = head;
-  run.segment.bytes = text.length;
-  return { run, stored: { id, agent: agent.name, parent: parent?.id ?? null, labels, head, commits: [text] } };
+  endCommit(run, head, FORMAT, text);
+  return { run, stored: { id, agent: agent.name, parent: parent?.id ?? null, labels, head, commits: [text], shared } };
 }
 
 /** A file of the task is recorded by its number, so that it is stored once. */

@@ -1,13 +1,15 @@
 // The actions that change nothing. The driver and `check` both perform them.
 
 import type { CompiledAgent } from "../../agent/compile.ts";
-import type { Gives, Relatives } from "../../core/machine/action.ts";
+import type { ActionOf, Gives, Relatives } from "../../core/machine/action.ts";
 import type { RunState } from "../../core/state/run.ts";
 import type { Read } from "../../core/upgrade/dry-run.ts";
+import { damaged } from "../../journal/commit.ts";
 import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
 import type { Agents } from "../agents.ts";
-import { NO_COMMITS } from "../io/load-run.ts";
+import { recall } from "../io/load-past.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import type { Outbox } from "../io/outbox.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { Hooks } from "./hooks.ts";
@@ -31,7 +33,6 @@ export class Reads {
   private readonly agent: CompiledAgent | undefined;
   /** The hooks of the nearest ancestor that has a `base`, for a run whose own agent has none. */
   private inherited: Hooks | undefined;
-  private descendants: Map<string, RunState> | undefined;
 
   constructor(deps: ReadDeps, run: RunState, agent: CompiledAgent | undefined) {
     this.deps = deps;
@@ -65,6 +66,8 @@ export class Reads {
         return deps.store.persist(() => this.writes(action.identities));
       case "relatives":
         return this.relatives();
+      case "recall":
+        return this.recall(action);
       case "revisions":
         return deps.store.persist(() => deps.store.revisions(run.started.agent));
     }
@@ -92,10 +95,16 @@ export class Reads {
     return { records, mark: typeof stored === "string" ? null : stored.row.mark };
   }
 
+  private async recall({ runId, place }: ActionOf<"recall">): Promise<Gives<"recall">> {
+    const { store } = this.deps;
+    const result = await store.persist(() => recall(store, runId, place));
+    if (!result && runId === this.run.id) throw damaged(place.seq, "it no longer holds the result that it did");
+    return result;
+  }
+
   private async relatives(): Promise<Relatives> {
     const { store } = this.deps;
     const ancestors = await ancestorsOf(store, this.run);
-    this.descendants ??= new Map();
-    return { ancestors, others: await activeDescendantsOf(store, [...ancestors, this.run], this.descendants) };
+    return { ancestors, others: await activeDescendantsOf(store, [...ancestors, this.run]) };
   }
 }

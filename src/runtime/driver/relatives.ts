@@ -1,33 +1,53 @@
-// Loads the other runs of a run's family. One that is gone or cannot be read is left out.
+// Loads the other runs of a run's family, each with its past. One that is gone or cannot be read is left out.
+// A parent may have a thousand children that all read it, so they share what was loaded, and must not change it.
+
+import { pastOf } from "../../core/state/past.ts";
 import type { ControlState, RunState } from "../../core/state/run.ts";
-import { allCalls } from "../../core/state/transcript.ts";
+import { heldBytes } from "../../core/state/transcript.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
-async function tryLoad(store: StoreClient, id: string): Promise<RunState | undefined> {
-  return (await store.persist(() => tryLoadLatest(store, id)))?.run;
+/** `version` must change whenever the run does. */
+async function shared(store: StoreClient, id: string, version: string): Promise<RunState | undefined> {
+  const { relatives } = store;
+  const known = relatives.get(id);
+  if (known?.version === version) return known.run;
+  const loading = { version, run: store.persist(() => tryLoadLatest(store, id, "past")).then((loaded) => loaded?.run) };
+  relatives.set(id, loading, 0);
+  let run: RunState | undefined;
+  try {
+    run = await loading.run;
+    if (run) run.segment.steps = [];
+    return run;
+  } finally {
+    if (!run) relatives.delete(id);
+    else if (relatives.get(id) === loading) relatives.set(id, loading, heldBytes(run) + CONTROL_BYTES);
+  }
 }
+
+const CONTROL_BYTES = 8 * 1024;
 
 /** Its parent first. */
 export async function ancestorsOf(store: StoreClient, run: ControlState): Promise<RunState[]> {
-  const parent = run.started.parent && (await tryLoad(store, run.started.parent.id));
+  const id = run.started.parent?.id;
+  const stored = id === undefined ? "missing" : await store.persist(() => store.load(id, NO_COMMITS));
+  if (typeof stored === "string") return [];
+  const { row, inboxPosted, inboxRead } = stored;
+  const parent = await shared(store, row.id, `${row.head.digest} ${row.epoch} ${inboxPosted} ${inboxRead}`);
   return parent ? [parent, ...(await ancestorsOf(store, parent))] : [];
 }
 
-/** The ended descendants of these runs that wrote, or had a call rejected. `loaded` spares reading one twice. */
-export async function activeDescendantsOf(
-  store: StoreClient,
-  runs: readonly RunState[],
-  loaded = new Map<string, RunState>(),
-): Promise<RunState[]> {
+/** The ended descendants of these runs that wrote, or had a call rejected. */
+export async function activeDescendantsOf(store: StoreClient, runs: readonly RunState[]): Promise<RunState[]> {
   const found: RunState[] = [];
   for (const run of runs) {
-    for (const { attempt } of run.children > 0 ? allCalls(run) : []) {
-      const id = attempt.kind === "done" && !attempt.inert ? attempt.intent?.child?.id : undefined;
-      const child = id === undefined ? undefined : (loaded.get(id) ?? (await tryLoad(store, id)));
-      if (child?.started.parent?.id !== run.id) continue;
-      loaded.set(child.id, child);
-      found.push(child, ...(await activeDescendantsOf(store, [child], loaded)));
+    for (const { child, intent } of run.children > 0 ? pastOf(run) : []) {
+      // An ended run never changes. After a restore its id may be used again, under another Intent.
+      const loaded = child && !child.inert && (await shared(store, child.id, `ended ${intent?.now}`));
+      if (!loaded || loaded.started.parent?.id !== run.id) continue;
+      found.push(loaded);
+      if (loaded.children > 0) found.push(...(await activeDescendantsOf(store, [loaded])));
     }
   }
   return found;

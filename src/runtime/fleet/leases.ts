@@ -1,6 +1,6 @@
 import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
-import { NO_COMMITS } from "../io/load-run.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { HeldLease } from "./held-lease.ts";
 

@@ -1,7 +1,11 @@
-// An export is a run's commits, one to a line, and then one line that records where the chain ends.
-import { ChainReader } from "../../core/state/chain-reader.ts";
+// An export is a run's commits, one to a line, and then one line that records where the chain ends. A shared text has a
+// line of its own, before the first commit that refers to it.
+
+import { ChainReader, TextMissing } from "../../core/state/chain-reader.ts";
 import type { RunState } from "../../core/state/run.ts";
+import { exchangeCount, forgetExchanges } from "../../core/state/transcript.ts";
 import { canonical, digestOf, sha256 } from "../../journal/canonical.ts";
+import type { Commit } from "../../journal/commit.ts";
 import {
   checkShape,
   damaged,
@@ -11,10 +15,20 @@ import {
   parseRecord,
   type StoredRecord,
 } from "../../journal/commit.ts";
+import type { Entry } from "../../journal/entry.ts";
+import { answerKey, messageKey } from "../../journal/inbox.ts";
+import type { SharedText } from "../../journal/packing.ts";
 import { closed, count, digest, flag, type Of, text } from "../../journal/shape.ts";
 import type { Reason } from "../../util/errors.ts";
 
-export type ExportedRun = { readonly run: RunState; readonly commits: readonly string[]; readonly moved: boolean };
+/** `keys` are the inbox keys that its messages and answers have taken. */
+export type ExportedRun = {
+  readonly run: RunState;
+  readonly commits: readonly string[];
+  readonly shared: readonly SharedText[];
+  readonly keys: readonly string[];
+  readonly moved: boolean;
+};
 
 export type Verification = {
   readonly ok: boolean;
@@ -40,6 +54,12 @@ const lastLine = closed({
 export function endLine({ seq, digest }: Head, { moved, part, parts }: Marks): string {
   const sealed = { end: { seq, digest }, format: FORMAT, moved, part, parts };
   return canonical({ ...sealed, seal: digestOf(sealed).slice(0, 16) });
+}
+
+const SHARED = `{"format":${FORMAT},"shared":`;
+
+export function sharedLine({ text }: SharedText): string {
+  return `${SHARED}${text}}`;
 }
 
 /** Checks the line that ends a run, and the run's chain against it. */
@@ -74,28 +94,58 @@ function incomplete(part: number, { parts }: Marks): JournalError {
 export function readExport(text: string): ExportedRun[] {
   const runs: ExportedRun[] = [];
   let reader = new ChainReader();
-  let commits: string[] = [];
+  let [commits, shared, keys] = [[], [], []] as [string[], SharedText[], string[]];
   let unfinished: Marks | undefined;
   // An editor or a shell may add a byte order mark, carriage returns or blank lines. No commit holds any of them.
   for (const [line] of text.matchAll(/[^\r\n]+/g)) {
     const trimmed = line.trim();
     if (trimmed === "") continue;
+    if (trimmed.startsWith(SHARED)) {
+      const text = canonical(parseRecord("A shared text", trimmed).shared);
+      shared.push({ digest: sha256(text), text });
+      continue;
+    }
     const last = asLastLine(trimmed, commits.length + 1);
     if (!last) {
-      reader.read(trimmed);
+      keys.push(...(readCommit(reader, trimmed, commits, shared)?.entries.flatMap(keysTakenBy) ?? []));
       commits.push(trimmed);
       continue;
     }
     const marks = finish(reader, last);
     if (marks.part !== (unfinished?.part ?? 0) + 1) throw incomplete((unfinished?.part ?? 0) + 1, unfinished ?? marks);
     unfinished = marks.part < marks.parts ? marks : undefined;
-    runs.push({ run: reader.run, commits, moved: marks.moved });
-    [reader, commits] = [new ChainReader(), []];
+    runs.push({ run: reader.run, commits, shared, keys, moved: marks.moved });
+    [reader, commits, shared, keys] = [new ChainReader(), [], [], []];
   }
   if (commits.length > 0) throw damaged("The export", `it stops after commit ${commits.length}, without its last line`);
   if (unfinished) throw incomplete(unfinished.part + 1, unfinished);
   if (runs.length === 0) throw damaged("The export", "it is empty");
   return runs;
+}
+
+function readCommit(
+  reader: ChainReader,
+  line: string,
+  before: readonly string[],
+  shared: readonly SharedText[],
+): Commit | undefined {
+  for (;;) {
+    try {
+      const commit = reader.read(line);
+      if (commit) forgetExchanges(reader.run, exchangeCount(reader.run));
+      return commit;
+    } catch (thrown) {
+      if (!(thrown instanceof TextMissing)) throw thrown;
+      const { digest, seq } = thrown;
+      const text = seq === undefined ? shared.find((each) => each.digest === digest)?.text : before[seq - 1];
+      if (text === undefined || !reader.texts.add({ digest, text })) throw thrown;
+    }
+  }
+}
+
+function keysTakenBy(entry: Entry): string[] {
+  if (entry.kind === "answered") return [answerKey(entry.pending)];
+  return entry.kind === "message" && entry.id !== undefined ? [messageKey(entry.id)] : [];
 }
 
 /** Checks the text of an export, with no store. */

@@ -1,12 +1,14 @@
-import { setImmediate } from "node:timers/promises";
-import { ChainReader } from "../../core/state/chain-reader.ts";
 import { applyItem } from "../../core/state/inbox-item.ts";
 import type { RunState } from "../../core/state/run.ts";
+import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import { hasEnded } from "../../core/state/status.ts";
-import { type Commit, damaged, JournalError } from "../../journal/commit.ts";
+import { exchangeCount, promptStart } from "../../core/state/transcript.ts";
+import { damaged, JournalError } from "../../journal/commit.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
-import type { RunRow, StoredRun } from "../../stores/store.ts";
-import { clip, KeelsonError } from "../../util/errors.ts";
+import type { RunRow } from "../../stores/store.ts";
+import { JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
+import { loadPast } from "./load-past.ts";
+import { unlessGone } from "./load-row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** A stored run, read and checked. */
@@ -17,89 +19,80 @@ export type LoadedRun = { readonly row: RunRow; readonly now: number } & (
 
 export type IntactRun = Extract<LoadedRun, { readonly run: RunState }>;
 
-/** As `after`, loads a run without its commits. */
-export const NO_COMMITS = 2 ** 31 - 1;
+/**
+ * How much of a run is loaded beside its control state. Each includes the one before: its `past`; the exchanges of its
+ * `prompt`, and the stages to replay; `all` exchanges.
+ */
+export type Need = "control" | "past" | "prompt" | "all";
 
-/** A long journal is read a slice at a time, so that heartbeats and other runs get their turn. */
-const SLICE_CHARS = 256 * 1024;
+/** What its holder needs to append to a run. */
+export type Holdable = LoadedRun & { readonly inboxRead: number; readonly snapshots: SnapshotTaker };
 
-export function gone(id: string, how: "missing" | "deleted"): KeelsonError {
-  const name = JSON.stringify(clip(String(id), 256));
-  return how === "missing"
-    ? new KeelsonError(
-        "RUN_NOT_FOUND",
-        `There is no run ${name} in this store. Check the id and the store, or list the runs.`,
-      )
-    : new KeelsonError(
-        "RUN_DELETED",
-        `Run ${name} was deleted, and its id cannot be used again. Start a run with a new id.`,
-      );
-}
-
-export async function load(store: Pick<StoreClient, "load">, id: string, after?: number): Promise<StoredRun> {
-  const storable = typeof id === "string" && id.length <= 400 && !/[\p{Cc}\p{Cs}]/u.test(id);
-  const stored = storable ? await store.load(id, after) : "missing";
-  if (typeof stored === "string") throw gone(id, stored);
-  return stored;
-}
-
-/** A row that only holds the id of a child run that was never started. A real run cannot end in its first commit. */
-export function isPlaceholder({ parent, status, head }: RunRow): boolean {
-  return parent !== null && status === "cancelled" && head.seq === 1;
-}
-
-export function isLeased(row: RunRow, now: number): boolean {
-  return row.leaseUntil !== null && row.leaseUntil > now;
-}
-
-/** Checks the whole chain and the inbox. The unread items are given apart, and are not applied. */
-export async function read(stored: StoredRun, onCommit?: (commit: Commit) => void): Promise<LoadedRun> {
-  const { row, now, inbox, inboxRead, inboxPosted } = stored;
+/** Checks all that it reads. The unread items are given apart, and are not applied. */
+export async function loadRun(store: StoreClient, id: string, need: Need = "control"): Promise<Holdable> {
+  const latest = await JournalReader.open(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
+  const { row, now, inboxRead } = latest.stored;
   try {
-    const reader = new ChainReader();
-    let chars = 0;
-    for (const text of stored.commits) {
-      const commit = reader.read(text);
-      if (commit) onCommit?.(commit);
-      chars += text.length;
-      if (chars < SLICE_CHARS) continue;
-      chars = 0;
-      await setImmediate();
-    }
-    const run = reader.finish(row.head);
-    if (run.id !== row.id || run.started.agent !== row.agent) throw damaged(1, "it belongs to another run");
-    if (hasEnded(row.status) && row.status !== run.ending?.status) {
-      throw damaged("The run's row", `it says ${row.status}, and the journal does not`);
-    }
-    const items: Item[] = [];
-    for (let n = inboxRead + 1; n <= inboxPosted; n++) {
-      const item = inbox[items.length];
-      if (item?.n !== n) throw damaged(`Inbox item ${n}`, "it is missing");
-      items.push(openItem(row.id, item));
-    }
-    return { row, now, run, items };
+    const { run, snapshots } = (await fold(store, latest, need)).chain;
+    return { row, now, inboxRead, snapshots, run, items: checkedItems(latest.stored, run) };
   } catch (thrown) {
-    if (thrown instanceof JournalError) return { row, now, error: thrown };
+    if (thrown instanceof JournalError)
+      return { row, now, inboxRead, snapshots: latest.chain.snapshots, error: thrown };
     throw thrown;
   }
 }
 
+const KEEP_FROM: Readonly<Record<Need, (run: RunState) => number>> = {
+  control: exchangeCount,
+  past: exchangeCount,
+  prompt: promptStart,
+  all: () => 0,
+};
+
+async function fold(store: StoreClient, latest: JournalReader, need: Need): Promise<JournalReader> {
+  const { stored, chain } = latest;
+  await latest.fold(KEEP_FROM[need]);
+  const { began } = chain;
+  if (!began || need === "control") return latest;
+
+  const past = await loadPast(store, stored.row.id, began.past);
+  const from = !past ? 0 : need === "prompt" ? began.wakeFrom : began.seq;
+  let reader = latest;
+  if (from !== began.seq) {
+    reader = await JournalReader.open(store, stored.row.id, from);
+    await reader.asOf(stored).fold(KEEP_FROM[need]);
+    Object.assign(reader.chain.snapshots, { past: past && chain.snapshots.past, size: chain.snapshots.size });
+  }
+  const { transcript } = reader.chain.run;
+  transcript.past = (past ?? []).slice(0, transcript.pastFrom).concat(transcript.past);
+  transcript.pastFrom = 0;
+  return reader;
+}
+
+/** Checks the row and the inbox against the run. */
+export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalReader["stored"], run: RunState): Item[] {
+  if (hasEnded(row.status) && row.status !== run.ending?.status) {
+    throw damaged("The run's row", `it says ${row.status}, and the journal does not`);
+  }
+  const items: Item[] = [];
+  for (let n = inboxRead + 1; n <= inboxPosted; n++) {
+    const item = inbox[items.length];
+    if (item?.n !== n) throw damaged(`Inbox item ${n}`, "it is missing");
+    items.push(openItem(row.id, item));
+  }
+  return items;
+}
+
 /** The run with its unread inbox items applied, so that whoever posted one sees its effect at once. */
-export async function loadLatest(store: StoreClient, id: string): Promise<LoadedRun> {
-  const stored = await read(await load(store, id));
+export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<LoadedRun> {
+  const stored = await loadRun(store, id, need);
   if (stored.run) for (const item of stored.items) applyItem(stored.run, item);
   return stored;
 }
 
 /** Undefined if the run does not exist. */
-export async function tryLoadLatest(store: StoreClient, id: string): Promise<LoadedRun | undefined> {
-  try {
-    return await loadLatest(store, id);
-  } catch (thrown) {
-    if (thrown instanceof KeelsonError && (thrown.code === "RUN_NOT_FOUND" || thrown.code === "RUN_DELETED"))
-      return undefined;
-    throw thrown;
-  }
+export function tryLoadLatest(store: StoreClient, id: string, need?: Need): Promise<LoadedRun | undefined> {
+  return unlessGone(loadLatest(store, id, need));
 }
 
 export function intact(stored: LoadedRun): IntactRun {

@@ -1,33 +1,39 @@
 // Putting on record the writes that were made with no claim in this store: under release 0.1.0, or before an import.
-import { answerOf, hasWritten, isInDoubt } from "../../core/state/call.ts";
-import { ChainReader } from "../../core/state/chain-reader.ts";
+import type { Intent } from "../../core/state/call.ts";
+import { isInDoubt } from "../../core/state/call.ts";
 import { identityOf, WHOLE_TENANT } from "../../core/state/identity.ts";
+import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
-import { allCalls } from "../../core/state/transcript.ts";
+import { openCalls } from "../../core/state/run.ts";
 import { JournalError } from "../../journal/commit.ts";
-import type { PastWrite, StoredRun, StoreState } from "../../stores/store.ts";
+import type { PastWrite, StoreState } from "../../stores/store.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
+import type { Json } from "../../util/json.ts";
 import { faultOf, type Log } from "../log.ts";
-import { NO_COMMITS } from "./load-run.ts";
+import { JournalReader } from "./journal-reader.ts";
+import { NO_COMMITS, unlessGone } from "./load-row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 const RUNS_AT_A_TIME = 100;
 
 /** The run's keyed and approved writes, and others that happen once in a tenant. `family` is the id of its top run. */
 export function pastWritesOf(secret: string, run: RunState, family: string): PastWrite[] {
-  return allCalls(run).flatMap((call): PastWrite[] => {
-    const { intent } = call.attempt;
-    if (!intent || intent.child) return [];
-    const { tool, key, input, once, approval } = intent;
-    const named = key !== undefined || once === "tenant";
-    const identity = named ? identityOf(secret, WHOLE_TENANT, { tool, key, input }) : null;
-    const made = { runId: run.id, at: intent.now };
-    if (identity !== null && isInDoubt(call))
-      return [{ ...made, kind: "unsettled", identity, call: `${call.turn}-${call.index}` }];
-    if (!hasWritten(call) || (identity === null && approval === undefined)) return [];
-    const approvedBy = approval === undefined ? null : (answerOf(call)?.by ?? null);
-    return [{ ...made, kind: "written", family, listed: { tool, keyIdentity: identity, approvedBy } }];
+  const identify = (tool: string, input: Json, { key, once }: Pick<Intent, "key" | "once">): string | null =>
+    key !== undefined || once === "tenant" ? identityOf(secret, WHOLE_TENANT, { tool, key, input }) : null;
+  const written = pastOf(run).flatMap(({ tool, input, intent, written, child }): PastWrite[] => {
+    if (!intent || !written || child) return [];
+    const keyIdentity = identify(tool, input, intent);
+    if (keyIdentity === null && written.approvedBy === undefined) return [];
+    const listed = { tool, keyIdentity, approvedBy: written.approvedBy ?? null };
+    return [{ runId: run.id, at: intent.now, kind: "written", family, listed }];
   });
+  const unsettled = openCalls(run).flatMap((call): PastWrite[] => {
+    const { intent } = call.attempt;
+    const identity = intent && !intent.child && isInDoubt(call) && identify(intent.tool, intent.input, intent);
+    if (!identity) return [];
+    return [{ runId: run.id, at: intent.now, kind: "unsettled", identity, call: `${call.turn}-${call.index}` }];
+  });
+  return [...written, ...unsettled];
 }
 
 /** The id of a run's top run. `parentOf` gives null for a top run, and for one that it does not know. */
@@ -52,8 +58,7 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
     const { rows, cursor = null } = await store.list({ cursor: state.backfill || undefined, limit: RUNS_AT_A_TIME });
     const pastWrites: PastWrite[] = [];
     for (const { id, parent } of rows) {
-      const stored = await store.load(id);
-      const run = typeof stored === "string" ? undefined : readablePart(stored, log);
+      const run = await unlessGone(readablePart(store, id, log));
       const family = parent === null ? id : await topOf(parent, parentOf);
       if (run) for (const past of pastWritesOf(state.secret, run, family)) pastWrites.push(past);
       await giveWay(clock);
@@ -64,17 +69,18 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
 }
 
 /** The writes before any damage were made all the same. */
-function readablePart({ row, commits }: StoredRun, log: Log): RunState | undefined {
-  const reader = new ChainReader();
-  let whole = 0;
+async function readablePart(store: StoreClient, id: string, log: Log): Promise<RunState | undefined> {
+  const reader = await JournalReader.open(store, id);
   try {
-    for (const text of commits) if (reader.read(text)) whole++;
-    return reader.finish(row.head);
+    return await reader.fold();
   } catch (thrown) {
     if (!(thrown instanceof JournalError)) throw thrown;
-    log({ level: "warn", event: "writes.unread", run: row.id, ...faultOf(thrown) });
+    log({ level: "warn", event: "writes.unread", run: id, ...faultOf(thrown) });
   }
-  const again = new ChainReader();
-  for (const text of commits.slice(0, whole)) again.read(text);
-  return whole > 0 ? again.run : undefined;
+  // The commit that failed may have been applied in part.
+  const head = reader.chain.applied;
+  if (head.seq === 0) return undefined;
+  const { stored } = reader;
+  const again = (await JournalReader.open(store, id)).asOf({ ...stored, row: { ...stored.row, head } });
+  return again.fold().catch((thrown) => (thrown instanceof JournalError ? undefined : Promise.reject(thrown)));
 }

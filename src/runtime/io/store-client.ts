@@ -1,6 +1,8 @@
+import type { RunState } from "../../core/state/run.ts";
 import { FORMAT } from "../../journal/commit.ts";
 import { type Item, sealItem } from "../../journal/inbox.ts";
 import { isMovingIn } from "../../stores/state.ts";
+import { Texts } from "../../journal/packing.ts";
 import type {
   AgentRevision,
   Append,
@@ -20,15 +22,19 @@ import type {
 } from "../../stores/store.ts";
 import { type Clock, sleep } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
+import { SizedCache } from "../../util/sized-cache.ts";
 import { faultOf, type Log } from "../log.ts";
 import { Batcher } from "./batcher.ts";
 import { expectNotMoving, expectOpen, KnownState } from "./known-state.ts";
-import { NO_COMMITS } from "./load-run.ts";
+import type { KnownPast } from "./load-past.ts";
+import { NO_COMMITS } from "./load-row.ts";
 import { backfill } from "./past-writes.ts";
 import { SeenHeads } from "./seen-heads.ts";
 import { StoreTime } from "./store-time.ts";
 
 type Creation = { readonly created: boolean; readonly now: number; readonly mark: Mark | null };
+
+const CACHE_BYTES = 16 * 1024 * 1024;
 
 /** The runtime's only way to its store. It batches writes, follows the store's clock, and notices outages and lost commits. */
 export class StoreClient {
@@ -39,6 +45,11 @@ export class StoreClient {
   fault: Reason | undefined;
   /** The latest outage, from the store's last answer before it to its first after, on the monotonic clock. */
   outage: { readonly from: number; readonly to: number } | undefined;
+  // What has been read and checked, and is worth keeping between two readings.
+  readonly texts: Texts = new Texts();
+  readonly pasts: SizedCache<KnownPast> = new SizedCache(CACHE_BYTES);
+  readonly relatives: SizedCache<{ readonly version: string; readonly run: Promise<RunState | undefined> }> =
+    new SizedCache(CACHE_BYTES);
   private readonly store: Store;
   private readonly known: KnownState;
   private readonly seen = new SeenHeads();

@@ -1,13 +1,13 @@
-import { ChainReader } from "../../core/state/chain-reader.ts";
 import { liveChildren, type RunState } from "../../core/state/run.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import type { Commit } from "../../journal/commit.ts";
 import type { Entry } from "../../journal/entry.ts";
-import type { StoredRun } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
-import { intact, load, NO_COMMITS, read } from "../io/load-run.ts";
+import { JournalReader } from "../io/journal-reader.ts";
+import { NO_COMMITS, unlessGone } from "../io/load-row.ts";
+import { checkedItems, loadRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Feed, PartialText } from "./feed.ts";
 
@@ -56,11 +56,10 @@ export function eventsOf(runId: string, commit: Placed, end: number): RunEvent[]
 
 export async function journal(store: StoreClient, id: string): Promise<JournalEntry[]> {
   const entries: JournalEntry[] = [];
-  intact(
-    await read(await load(store, id), (commit) =>
-      entries.push(...entriesOf(commit, entries.length + commit.entries.length)),
-    ),
-  );
+  const reader = await JournalReader.open(store, id);
+  for await (const page of reader.pages())
+    for (const { commit, position } of page) entries.push(...entriesOf(commit, position));
+  checkedItems(reader.stored, reader.chain.run);
   return entries;
 }
 
@@ -77,7 +76,6 @@ async function* follow(
   { after = 0, until, signal }: EventOptions,
 ): AsyncGenerator<RunEvent, void> {
   const { store, feed, clock, closing } = deps;
-  const reader = new ChainReader();
   const told = { partial: undefined as PartialText | undefined, chunks: 0, offset: 0 };
   let changed = false;
   let wake = (): void => {};
@@ -90,27 +88,27 @@ async function* follow(
   const unlisten = closing.listen(onChange);
   signal?.addEventListener("abort", onChange);
   try {
-    let stored: StoredRun | undefined;
+    const reader = await store.persist(() => JournalReader.openBefore(store, id, after));
+    const { chain } = reader;
+    let stored: JournalReader["stored"] | undefined;
     while (!stopped()) {
       changed = false;
       // While the model here answers the request that was read last, the store has nothing new.
-      if (!stored || feed.partials.get(id)?.position !== reader.run.position) {
-        stored = await store.persist(() => load(store, id, reader.head.seq));
-        // Only the commit after it, or the recorded end, vouches for a commit. So all are read before any is told.
-        const fresh = stored.commits.flatMap((text) => {
-          const commit = reader.read(text);
-          return commit ? eventsOf(id, commit, reader.run.position).filter(({ position }) => position > after) : [];
-        });
-        const run = reader.finish(stored.row.head);
-        for (const event of fresh) {
-          if (stopped()) return;
-          yield event;
+      if (!stored || feed.partials.get(id)?.position !== chain.run.position) {
+        if (stored) await reader.refresh();
+        stored = reader.stored;
+        for await (const page of reader.pages()) {
+          for (const event of page.flatMap(({ commit, position }) => eventsOf(id, commit, position))) {
+            if (stopped()) return;
+            if (event.position > after) yield event;
+          }
         }
+        const { run } = chain;
         if (run.ending || stored.row.sealed || (until === "rest" && (await isAtRest(store, stored, run)))) return;
       }
 
       const partial = feed.partials.get(id);
-      if (partial?.position === reader.run.position && partial.position >= after) {
+      if (partial?.position === chain.run.position && partial.position >= after) {
         if (told.partial !== partial) Object.assign(told, { partial, chunks: 0, offset: 0 });
         const text = partial.chunks.slice(told.chunks).join("");
         const { offset } = told;
@@ -138,19 +136,23 @@ async function* follow(
 }
 
 /** A run that waits for children rests only when they all do. */
-async function isAtRest(store: StoreClient, stored: StoredRun, run: RunState | undefined): Promise<boolean> {
+async function isAtRest(
+  store: StoreClient,
+  stored: JournalReader["stored"],
+  run: RunState | undefined,
+): Promise<boolean> {
   if (!isIdle(stored)) return false;
   for (const id of run && !stored.row.quarantine ? liveChildren(run) : []) {
     // The row alone shows a busy child, which spares reading its journal at every poll.
-    if (!isIdle(await store.load(id, NO_COMMITS))) return false;
-    const child = await store.load(id);
-    if (typeof child === "string" || !(await isAtRest(store, child, (await read(child)).run))) return false;
+    const child = await store.load(id, NO_COMMITS);
+    if (typeof child === "string" || !isIdle(child)) return false;
+    if (!(await isAtRest(store, child, (await unlessGone(loadRun(store, id)))?.run))) return false;
   }
   return true;
 }
 
 /** A child that has ended or gone is not idle: its parent is about to hear of it. */
-function isIdle(stored: StoredRun | string): boolean {
+function isIdle(stored: JournalReader["stored"] | string): boolean {
   if (typeof stored === "string") return false;
   const { row, inbox } = stored;
   if (row.leaseUntil !== null || row.status === "ready" || hasEnded(row.status)) return false;

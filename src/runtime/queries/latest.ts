@@ -1,8 +1,10 @@
 // What the journal alone cannot tell a view: the unread inbox, the lease, and what live children have spent.
+
 import { apply } from "../../core/state/fold.ts";
 import { entryFor } from "../../core/state/inbox-item.ts";
 import type { Health, Runtime } from "../api.ts";
-import { isLeased, load, read } from "../io/load-run.ts";
+import { isLeased } from "../io/load-row.ts";
+import { loadRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { JournalEntry } from "./events.ts";
 import { type CallView, callView } from "./messages.ts";
@@ -38,7 +40,7 @@ export function latestOf(runtime: Runtime, id: string): Promise<Latest> {
 }
 
 export async function readLatest(store: StoreClient, id: string): Promise<Latest> {
-  const stored = await read(await load(store, id));
+  const stored = await loadRun(store, id);
   if (!stored.run) return { run: viewOf(stored), position: 0, unread: [], openCalls: [] };
   const { run, row, now, items } = stored;
   const { position } = run;

@@ -4,7 +4,8 @@ import type { Labels, ListQuery, RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
 import { Validator } from "../../util/validator.ts";
-import { isLeased, isPlaceholder, tryLoadLatest } from "../io/load-run.ts";
+import { isLeased, isPlaceholder } from "../io/load-row.ts";
+import { tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { identityOf, type Run, type RunSummary, viewOf, withChildren } from "./run-view.ts";
 

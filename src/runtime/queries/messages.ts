@@ -7,8 +7,8 @@ import type { ProviderCall, Source } from "../../journal/entry.ts";
 import { type FileValue, filesIn } from "../../journal/file.ts";
 import { piecesOf, promptOf } from "../../model/content.ts";
 import type { Json } from "../../util/json.ts";
+import { isLeased } from "../io/load-row.ts";
 import type { IntactRun } from "../io/load-run.ts";
-import { isLeased } from "../io/load-run.ts";
 import { type CallStatus, callStatus, type Label, labelOf } from "./call-status.ts";
 
 export type MessageCall = {

@@ -11,7 +11,8 @@ import { FORMATS, type Head, type JournalError } from "../../journal/commit.ts";
 import type { Limits, Revision } from "../../journal/terms.ts";
 import type { Labels, RunRow } from "../../stores/store.ts";
 import type { Reason } from "../../util/errors.ts";
-import { isLeased, isPlaceholder, type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
+import { isLeased, isPlaceholder } from "../io/load-row.ts";
+import { type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** What a run was last driven under. */

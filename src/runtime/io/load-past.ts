@@ -1,0 +1,84 @@
+import type { PastCall, Result, ResultPlace } from "../../core/state/past.ts";
+import { digestOfResult, resultIn } from "../../core/state/past.ts";
+import type { PastDigest } from "../../core/state/snapshot.ts";
+import { NO_PAST, withPiece } from "../../core/state/snapshot.ts";
+import { JournalError, parseRecord } from "../../journal/commit.ts";
+import { isObject, parseFrozen } from "../../util/json.ts";
+import { PAGE_BYTES } from "./journal-reader.ts";
+import type { StoreClient } from "./store-client.ts";
+
+/** The start of a run's past, checked. `seq` is the commit whose snapshot added its last piece. */
+export type KnownPast = PastDigest & {
+  readonly seq: number;
+  readonly calls: readonly PastCall[];
+  readonly bytes: number;
+};
+
+const NOTHING: KnownPast = { ...NO_PAST, seq: 0, calls: [], bytes: 0 };
+
+/**
+ * The calls that a snapshot's digest covers, or undefined if the store does not have them whole. The pieces that this
+ * process has read before are not read again, so a wake costs the same however many writes the run has made.
+ */
+export async function loadPast(
+  store: StoreClient,
+  id: string,
+  wanted: PastDigest,
+): Promise<readonly PastCall[] | undefined> {
+  if (wanted.count === 0) return NOTHING.calls;
+  const known = store.pasts.get(id);
+  const past = (known && (await readOn(store, id, known, wanted))) ?? (await readOn(store, id, NOTHING, wanted));
+  if (past) store.pasts.set(id, past, past.bytes);
+  return past?.calls;
+}
+
+async function readOn(
+  store: StoreClient,
+  id: string,
+  from: KnownPast,
+  wanted: PastDigest,
+): Promise<KnownPast | undefined> {
+  const added: PastCall[][] = [];
+  let { seq, bytes } = from;
+  let read: PastDigest = from;
+  while (read.count < wanted.count) {
+    const pieces = await store.past(id, seq, PAGE_BYTES);
+    if (pieces.length === 0) return undefined;
+    for (const piece of pieces) {
+      if (read.count >= wanted.count) break;
+      const calls = parsePiece(piece.text);
+      if (!calls) return undefined;
+      added.push(calls);
+      read = withPiece(read, piece.text, calls.length);
+      [seq, bytes] = [piece.seq, bytes + piece.text.length];
+    }
+  }
+  return read.digest === wanted.digest ? { ...wanted, seq, bytes, calls: from.calls.concat(added.flat()) } : undefined;
+}
+
+function parsePiece(text: string): PastCall[] | undefined {
+  try {
+    const calls = parseFrozen(text);
+    return Array.isArray(calls) ? calls : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A large result of the past, or undefined if its commit is gone or no longer holds it. */
+export async function recall(
+  store: StoreClient,
+  id: string,
+  { seq, digest }: ResultPlace,
+): Promise<Result | undefined> {
+  const stored = await store.load(id, seq - 1, { bytes: 1 });
+  if (typeof stored === "string") return undefined;
+  try {
+    const { entries } = parseRecord(seq, stored.commits[0] ?? "");
+    const results = (Array.isArray(entries) ? entries : []).filter(isObject).map(resultIn);
+    return results.find((result) => digestOfResult(result) === digest);
+  } catch (thrown) {
+    if (thrown instanceof JournalError) return undefined;
+    throw thrown;
+  }
+}
