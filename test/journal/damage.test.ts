@@ -4,7 +4,9 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { canonical, digestOf, sha256 } from "../../src/journal/canonical.ts";
 import { FORMAT } from "../../src/journal/commit.ts";
 import { ADDED_LIMITS } from "../../src/journal/terms.ts";
-import { read } from "../../src/runtime/io/load-run.ts";
+import { loadRun } from "../../src/runtime/io/load-run.ts";
+import { StoreClient } from "../../src/runtime/io/store-client.ts";
+import { systemClock } from "../../src/util/clock.ts";
 import { calls, tool } from "../runtime/kit.ts";
 
 /** A run that has made one write, and has an approval for the next in its inbox. */
@@ -24,7 +26,11 @@ beforeAll(async () => {
   small.exported = await runtime.export("r");
 });
 
-const errorIn = async (changes) => (await read({ ...small.stored, ...changes })).error;
+async function errorIn(changes) {
+  const stored = { ...small.stored, ...changes };
+  const store = { load: async (_, after) => ({ ...stored, commits: stored.commits.slice(after) }) };
+  return (await loadRun(new StoreClient(store, systemClock, () => {}, 1_000), "r")).error;
+}
 
 /** A change that raises a record's format number cannot be told from a later release's work. Either way, nothing runs. */
 function codeFor(variant) {

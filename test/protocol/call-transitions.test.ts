@@ -48,7 +48,7 @@ const ENTRIES: Record<CallEntry["kind"], Record<string, object>> = {
   refused: { "": { code: "DENIED", error: "Denied." } },
   held: { "": { error: "Held." } },
   delayed: { "": {} },
-  duplicate: { "": {} },
+  duplicate: { "": { result: { output: "paid" } } },
   intent: {
     write: intent,
     "write, on an approval": { ...intent, approval: "latest" },

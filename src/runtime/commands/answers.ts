@@ -40,7 +40,7 @@ export async function answer(
   const validator = new Validator("INVALID_ARGUMENT", approved ? "approve" : "reject");
   validator.object(options, ["by", "reason"]);
   const signature = signatureOf(options, validator);
-  const { owner, pending } = await find(deps, id, pendingId);
+  const { owner, pending } = await find(deps, id, pendingId, true);
   if (pending.kind !== "approval") throw wrongKind(pending, "resolve");
   if (approved && pending.expiresAt !== undefined && owner.now >= pending.expiresAt) {
     throw new KeelsonError(
@@ -64,7 +64,7 @@ export async function resolve(deps: Deps, id: string, pendingId: string, resolut
   validator.object(resolution, ["happened", "output", "by"]);
   validator.at("happened").expect(typeof resolution.happened === "boolean", "be true or false");
   const { by } = signatureOf({ by: resolution.by }, validator);
-  const { owner, pending } = await find(deps, id, pendingId);
+  const { owner, pending } = await find(deps, id, pendingId, false);
   if (pending.kind === "approval") throw wrongKind(pending, "approve or reject");
   if (!resolution.happened) expectSettled(pending, owner.now, deps.outbox.awaits(pending.idempotencyKey));
   const result =
@@ -129,7 +129,12 @@ async function checkedOutput(
 }
 
 /** Looks in the run and in the children that it waits for. */
-async function find(deps: Deps, id: string, pendingId: string): Promise<{ owner: IntactRun; pending: Pending }> {
+async function find(
+  deps: Deps,
+  id: string,
+  pendingId: string,
+  approval: boolean,
+): Promise<{ owner: IntactRun; pending: Pending }> {
   const open: string[] = [];
   const family = [await loadLatest(deps.store, id)];
   for (const member of family) {
@@ -137,7 +142,8 @@ async function find(deps: Deps, id: string, pendingId: string): Promise<{ owner:
     const { pending: all } = viewOf(member);
     const pending = all.find((each) => each.id === pendingId);
     if (pending || !member.run || member.row.sealed) return { owner: writable(member), pending: pending as Pending };
-    if (await deps.store.wasPosted(member.row.id, answerKey(String(pendingId)))) throw alreadyAnswered(pendingId);
+    if (approval && (await deps.store.wasPosted(member.row.id, answerKey(String(pendingId)))))
+      throw alreadyAnswered(pendingId);
     // The error may be passed on to a chat, which must not learn the id of a request for operators.
     open.push(...all.map((each) => (each.forOperators ? "a request for operators" : each.id)));
     for (const child of liveChildren(member.run)) {

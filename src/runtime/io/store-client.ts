@@ -1,8 +1,8 @@
 import type { RunState } from "../../core/state/run.ts";
 import { FORMAT } from "../../journal/commit.ts";
 import { type Item, sealItem } from "../../journal/inbox.ts";
-import { isMovingIn } from "../../stores/state.ts";
 import { Texts } from "../../journal/packing.ts";
+import { isMovingIn } from "../../stores/state.ts";
 import type {
   AgentRevision,
   Append,
