@@ -47,7 +47,6 @@ export function createApi(runtime: Runtime): Hono<Env> {
       } finally {
         // After a refusal too, since it means that what the caller saw was old.
         watches.peek(id)?.forget();
-        inbox.forget(id);
       }
     };
 

@@ -18,12 +18,9 @@ const OLDEST_MS = 30_000;
 export class CachedRead<T> {
   private last: Read<T> | undefined;
   private readonly read: () => Promise<T>;
-  private readonly leastMs: number;
 
-  /** `leastMs` is how long even a cheap read lasts while it seems current. */
-  constructor(read: () => Promise<T>, leastMs = 0) {
+  constructor(read: () => Promise<T>) {
     this.read = read;
-    this.leastMs = leastMs;
   }
 
   /** `isCurrent` is a cheap check that nothing is known to have changed since the value was read. */
@@ -52,7 +49,7 @@ export class CachedRead<T> {
     if (!done) return true;
     const paid = done.costMs < CHEAP_MS ? 0 : done.costMs;
     const lastsMs = isCurrent(done.value)
-      ? Math.max(this.leastMs, Math.min(paid * UNCHANGED_PAUSE, OLDEST_MS), paid * CHANGED_PAUSE)
+      ? Math.max(Math.min(paid * UNCHANGED_PAUSE, OLDEST_MS), paid * CHANGED_PAUSE)
       : paid * CHANGED_PAUSE;
     return performance.now() - done.at < lastsMs;
   }

@@ -1,14 +1,16 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Status } from "../core/state/status.ts";
 import type { Runtime } from "../runtime/api.ts";
-import { type Latest, latestOf } from "../runtime/queries/latest.ts";
+import { headsOf, type Latest, latestOf } from "../runtime/queries/latest.ts";
 import { remedyFor } from "../runtime/queries/remedy.ts";
+import type { RunHead } from "../stores/store.ts";
 import { KeelsonError } from "../util/errors.ts";
 import type { InboxItem, InboxKind, InboxPage, RunSummary } from "./api-types.ts";
-import { CachedRead } from "./cached-read.ts";
 import { LruCache } from "./lru-cache.ts";
 import { briefOf, summaryOf } from "./views.ts";
 
-type Needs = { readonly seq: number; readonly status: Status; readonly items: readonly InboxItem[] };
+/** What a run needed when its head was `head`. */
+type Needs = { readonly head: RunHead; readonly items: Promise<readonly InboxItem[]> };
 
 /** Where each kind is looked for, most urgent first. A dead worker's run is `running` until it is taken up. */
 const SOURCES: Readonly<Record<InboxKind | "all", readonly Status[]>> = {
@@ -23,12 +25,11 @@ const PAGE = 50;
 const MOST_LISTS = 20;
 /** A running run that has committed within this time is taken to have a live worker. */
 const QUIET_MS = 10_000;
-const REREAD_MS = 5_000;
 
-/** Everything that needs a person. It reads a journal only when the index says that the run may have changed. */
+/** Everything that needs a person. It reads a run again only when its head has changed. */
 export class Inbox {
   private readonly runtime: Runtime;
-  private readonly known = new LruCache<CachedRead<Needs>>(5_000, 120_000);
+  private readonly known = new LruCache<Needs>(5_000, 120_000);
 
   constructor(runtime: Runtime) {
     this.runtime = runtime;
@@ -43,8 +44,11 @@ export class Inbox {
     const items: InboxItem[] = [];
     for (let lists = 0; source < sources.length && items.length < PAGE && lists < MOST_LISTS; lists++) {
       const page = await this.runtime.summaries({ status: sources[source], cursor, limit: PAGE });
+      const ids = page.runs.map(({ id }) => id);
+      const heads = new Map((ids.length > 0 ? await headsOf(this.runtime, ids) : []).map((head) => [head.id, head]));
       for (const run of page.runs) {
-        for (const item of await this.itemsOf(run)) if (kind === "all" || kindOf(item) === kind) items.push(item);
+        const needed = await this.itemsOf(run, heads.get(run.id));
+        for (const item of needed) if (kind === "all" || kindOf(item) === kind) items.push(item);
       }
       cursor = page.cursor;
       if (cursor === undefined) source++;
@@ -54,28 +58,25 @@ export class Inbox {
     return { items: [...distinct.values()], ...(source < sources.length && { cursor: `${source}.${cursor ?? ""}` }) };
   }
 
-  forget(id: string): void {
-    this.known.drop(id);
-  }
-
-  private async itemsOf({ id, status, checkpoint, updatedAt }: RunSummary): Promise<readonly InboxItem[]> {
-    if (status === "running" && Date.now() - updatedAt < QUIET_MS && !this.known.peek(id)) return [];
-    const reading = this.known.use(id, () => new CachedRead(() => this.read(id), REREAD_MS));
-    const isCurrent = (needs: Needs): boolean =>
-      needs.seq >= checkpoint.seq && (needs.status === status || status === "running");
-    const { items } = await reading.get(isCurrent);
-    if (status === "running" && items.length === 0 && Date.now() - updatedAt < QUIET_MS) this.forget(id);
+  private async itemsOf({ id, updatedAt }: RunSummary, head: RunHead | undefined): Promise<readonly InboxItem[]> {
+    if (!head) return [];
+    const known = this.known.peek(id);
+    // A busy run is not read at each commit, unless it needed someone when it was last read.
+    const busy = head.lease === "live" && Date.now() - updatedAt < QUIET_MS;
+    if (busy && !known) return [];
+    if (!isDeepStrictEqual(known?.head, head)) this.known.drop(id);
+    const items = await this.known.use(id, () => ({ head, items: this.read(id) })).items;
+    if (busy && items.length === 0) this.known.drop(id);
     return items;
   }
 
-  private async read(id: string): Promise<Needs> {
+  private async read(id: string): Promise<readonly InboxItem[]> {
     try {
-      const latest = await latestOf(this.runtime, id);
-      const { run } = latest;
-      return { seq: run.checkpoint.seq, status: run.status, items: itemsIn(latest) };
+      return itemsIn(await latestOf(this.runtime, id));
     } catch (thrown) {
-      if (!(thrown instanceof KeelsonError && thrown.code === "RUN_DELETED")) throw thrown;
-      return { seq: Infinity, status: "cancelled", items: [] };
+      this.known.drop(id);
+      if (thrown instanceof KeelsonError && thrown.code === "RUN_DELETED") return [];
+      throw thrown;
     }
   }
 }

@@ -19,6 +19,7 @@ import type { DriveRun } from "./driver/drive-run.ts";
 import { driveRun } from "./driver/drive-run.ts";
 import { Notifier } from "./driver/notices.ts";
 import { StageRunner } from "./driver/stage-runner.ts";
+import { Feed } from "./feed/feed.ts";
 import { Leases } from "./fleet/leases.ts";
 import { Presence } from "./fleet/presence.ts";
 import { Worker } from "./fleet/worker.ts";
@@ -29,8 +30,7 @@ import { StoreClient } from "./io/store-client.ts";
 import { faultOf, shielded } from "./log.ts";
 import { settingsFrom } from "./options.ts";
 import { events, journal } from "./queries/events.ts";
-import { Feed } from "./queries/feed.ts";
-import { LATEST, READ_STATE, type RuntimeWithLatest, readLatest } from "./queries/latest.ts";
+import { HEADS, LATEST, READ_STATE, type RuntimeWithLatest, readLatest } from "./queries/latest.ts";
 import { list, summaries } from "./queries/listing.ts";
 import { messagesOf } from "./queries/messages.ts";
 import { getRun } from "./queries/run-view.ts";
@@ -52,7 +52,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
   const presence = new Presence(store, clock, revisions, (agent) => leases.stop(agent));
   const outbox = new Outbox(store, clock, log);
   const notifier = new Notifier({ store, clock, log, onPending });
-  const [stages, feed, closing] = [new StageRunner(clock), new Feed(), new Stopper()];
+  const [stages, feed, closing] = [new StageRunner(clock), new Feed(store, clock), new Stopper()];
   const driver = { agents, store, clock, leases, presence, outbox, notifier, stages, feed, log };
   const drive: DriveRun = (lease, given) => driveRun(driver, lease, given);
 
@@ -155,11 +155,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     journal: operation((id) => journal(store, id)),
     messages: operation(async (id) => messagesOf(intact(await loadLatest(store, id, "all")))),
     [LATEST]: operation((id) => readLatest(store, id)),
+    [HEADS]: operation((ids) => store.heads(ids)),
     [READ_STATE]: operation(() => store.state()),
     checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
     events(id, given = {}) {
       if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);
-      return events({ store, clock, feed, closing }, id, given);
+      return events({ feed, closing }, id, given);
     },
 
     check: operation((given = {}) => check({ agents, store, clock, stages, outbox, closing }, given)),

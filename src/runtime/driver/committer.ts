@@ -8,12 +8,12 @@ import type { Entry } from "../../journal/entry.ts";
 import type { Append, AppendResult, Release } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
+import { eventsOf, type RunEvent } from "../feed/event.ts";
+import type { Feed } from "../feed/feed.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import type { Presence } from "../fleet/presence.ts";
 import type { LateResult } from "../io/outbox.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { eventsOf, type RunEvent } from "../queries/events.ts";
-import type { Feed } from "../queries/feed.ts";
 import { CommitError } from "./commit-error.ts";
 import type { Notices, Notifier } from "./notices.ts";
 
@@ -114,11 +114,10 @@ export class Committer {
     if (taken) this.parts.snapshots.passed(run, taken.past);
     this.unsaved = undefined;
     if (plan) this.released = { plan, notices, unread: result.unread.length > 0 };
-    if (onEvent) {
-      const commit = { entries: [...draft, ...tail], at, seq: run.head.seq };
-      for (const event of eventsOf(run.id, commit, run.position)) onEvent(event);
-    }
-    deps.feed.changed(run.id);
+    const commit = { entries: [...draft, ...tail], at, seq: run.head.seq };
+    if (onEvent) for (const event of eventsOf(run.id, commit, run.position)) onEvent(event);
+    if (encoded) deps.feed.committed(run, commit, encoded.text.length);
+    if (plan) deps.feed.released(run.id);
     return true;
   }
 

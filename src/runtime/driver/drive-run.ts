@@ -60,7 +60,7 @@ export async function driveRun(deps: Deps, lease: HeldLease, options: DriveRunOp
   } finally {
     unlisten?.();
     deps.leases.drop(lease);
-    deps.feed.changed(lease.id);
+    deps.feed.released(lease.id);
   }
 }
 

@@ -3,8 +3,8 @@ import type { Answer } from "../../model/conversation.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Reason } from "../../util/errors.ts";
 import { withTimeout } from "../../util/timeout.ts";
+import type { Feed } from "../feed/feed.ts";
 import type { Log } from "../log.ts";
-import type { Feed } from "../queries/feed.ts";
 import type { Caller } from "./caller.ts";
 import { interrupting } from "./caller.ts";
 import { logWarnings } from "./model-warnings.ts";
@@ -25,7 +25,7 @@ async function askModel(deps: ModelCallDeps, { lease, agent, run, hooks, onEvent
     partial.chunks.push(text);
     onEvent?.({ kind: "delta", runId: run.id, position: partial.position, offset, text });
     offset += text.length;
-    deps.feed.changed(run.id);
+    deps.feed.typed(run.id);
   };
   const { modelMs } = run.limits;
   deps.feed.partials.set(run.id, partial);

@@ -1,30 +1,12 @@
-import { liveChildren, type RunState } from "../../core/state/run.ts";
-import { hasEnded } from "../../core/state/status.ts";
-import type { Commit } from "../../journal/commit.ts";
-import type { Entry } from "../../journal/entry.ts";
-import type { Clock } from "../../util/clock.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
+import { entriesOf, type JournalEntry, type RunEvent } from "../feed/event.ts";
+import type { Feed, PartialText } from "../feed/feed.ts";
 import { JournalReader } from "../io/journal-reader.ts";
-import { NO_COMMITS, unlessGone } from "../io/load-row.ts";
-import { checkedItems, loadRun } from "../io/load-run.ts";
+import { checkedItems } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import type { Feed, PartialText } from "./feed.ts";
 
-/** An entry with its place: `position` counts a run's entries from 1, and `seq` and `at` are its commit's. */
-export type JournalEntry = Entry & { readonly position: number; readonly seq: number; readonly at: number };
-
-/** Text that a model is writing now. It has the position of the entry before it, and is not stored. */
-export type Delta = {
-  readonly kind: "delta";
-  readonly position: number;
-  /** Where it goes in the reply. After a reconnect the deltas begin again from 0. */
-  readonly offset: number;
-  readonly text: string;
-};
-
-/** On an `unanswered` entry, `replaced` says that the deltas since the last `request` are void. */
-export type RunEvent = { readonly runId: string } & ((JournalEntry & { readonly replaced?: true }) | Delta);
+export type { JournalEntry, RunEvent };
 
 export type EventOptions = {
   /** The position of the last event already seen. Default 0. */
@@ -34,25 +16,7 @@ export type EventOptions = {
   readonly signal?: AbortSignal;
 };
 
-type Deps = { readonly store: StoreClient; readonly clock: Clock; readonly feed: Feed; readonly closing: Stopper };
-
-const POLL_MS = 100;
-const IDLE_POLL_MS = 500;
-
-type Placed = Pick<Commit, "entries" | "seq" | "at">;
-
-/** `end` is the position of the commit's last entry. */
-function entriesOf({ entries, seq, at }: Placed, end: number): JournalEntry[] {
-  return entries.map((entry, index) => ({ ...entry, position: end - entries.length + index + 1, seq, at }));
-}
-
-export function eventsOf(runId: string, commit: Placed, end: number): RunEvent[] {
-  return entriesOf(commit, end).map((entry) => ({
-    ...entry,
-    runId,
-    ...(entry.kind === "unanswered" && { replaced: true }),
-  }));
-}
+type Deps = { readonly feed: Feed; readonly closing: Stopper };
 
 export async function journal(store: StoreClient, id: string): Promise<JournalEntry[]> {
   const entries: JournalEntry[] = [];
@@ -71,90 +35,46 @@ export function events(deps: Deps, id: string, options: EventOptions): AsyncGene
 }
 
 async function* follow(
-  deps: Deps,
+  { feed, closing }: Deps,
   id: string,
   { after = 0, until, signal }: EventOptions,
 ): AsyncGenerator<RunEvent, void> {
-  const { store, feed, clock, closing } = deps;
+  if (signal?.aborted || closing.stopped) return;
+  const { run, watcher } = feed.join(id, after, until === "rest");
   const told = { partial: undefined as PartialText | undefined, chunks: 0, offset: 0 };
-  let changed = false;
-  let wake = (): void => {};
-  const onChange = (): void => {
-    changed = true;
-    wake();
+  let stopped = false;
+  const stop = (): void => {
+    stopped = true;
+    feed.leave(id, watcher);
   };
-  const stopped = (): boolean => signal?.aborted === true || closing.stopped;
-  const unfollow = feed.follow(id, onChange);
-  const unlisten = closing.listen(onChange);
-  signal?.addEventListener("abort", onChange);
+  const unlisten = closing.listen(stop);
+  signal?.addEventListener("abort", stop);
   try {
-    const reader = await store.persist(() => JournalReader.openBefore(store, id, after));
-    const { chain } = reader;
-    let stored: JournalReader["stored"] | undefined;
-    while (!stopped()) {
-      changed = false;
-      // While the model here answers the request that was read last, the store has nothing new.
-      if (!stored || feed.partials.get(id)?.position !== chain.run.position) {
-        if (stored) await reader.refresh();
-        stored = reader.stored;
-        for await (const page of reader.pages()) {
-          for (const event of page.flatMap(({ commit, position }) => eventsOf(id, commit, position))) {
-            if (stopped()) return;
-            if (event.position > after) yield event;
-          }
-        }
-        const { run } = chain;
-        if (run.ending || stored.row.sealed || (until === "rest" && (await isAtRest(store, stored, run)))) return;
+    while (!stopped) {
+      const event = run.take(watcher);
+      if (event) {
+        yield event;
+        continue;
       }
-
       const partial = feed.partials.get(id);
-      if (partial?.position === chain.run.position && partial.position >= after) {
+      if (partial?.position === watcher.position) {
         if (told.partial !== partial) Object.assign(told, { partial, chunks: 0, offset: 0 });
         const text = partial.chunks.slice(told.chunks).join("");
         const { offset } = told;
         Object.assign(told, { chunks: partial.chunks.length, offset: offset + text.length });
-        if (text !== "") yield { kind: "delta", runId: id, position: partial.position, offset, text };
+        if (text !== "") {
+          yield { kind: "delta", runId: id, position: partial.position, offset, text };
+          continue;
+        }
       }
-      if (changed) continue;
-      const { promise, resolve } = Promise.withResolvers<void>();
-      const cancel = clock.after(
-        stored.row.leaseUntil === null && stored.row.status !== "ready" ? IDLE_POLL_MS : POLL_MS,
-        resolve,
-      );
-      wake = resolve;
-      await promise;
-      cancel();
+      const more = run.wait(watcher);
+      if (!more) return;
+      feed.pollLater();
+      await more;
     }
-  } catch (thrown) {
-    // Closing the runtime closes the store under a read.
-    if (!stopped()) throw thrown;
   } finally {
-    unfollow();
+    stop();
     unlisten();
-    signal?.removeEventListener("abort", onChange);
+    signal?.removeEventListener("abort", stop);
   }
-}
-
-/** A run that waits for children rests only when they all do. */
-async function isAtRest(
-  store: StoreClient,
-  stored: JournalReader["stored"],
-  run: RunState | undefined,
-): Promise<boolean> {
-  if (!isIdle(stored)) return false;
-  for (const id of run && !stored.row.quarantine ? liveChildren(run) : []) {
-    // The row alone shows a busy child, which spares reading its journal at every poll.
-    const child = await store.load(id, NO_COMMITS);
-    if (typeof child === "string" || !isIdle(child)) return false;
-    if (!(await isAtRest(store, child, (await unlessGone(loadRun(store, id)))?.run))) return false;
-  }
-  return true;
-}
-
-/** A child that has ended or gone is not idle: its parent is about to hear of it. */
-function isIdle(stored: JournalReader["stored"] | string): boolean {
-  if (typeof stored === "string") return false;
-  const { row, inbox } = stored;
-  if (row.leaseUntil !== null || row.status === "ready" || hasEnded(row.status)) return false;
-  return inbox.length === 0 || row.quarantine !== null;
 }

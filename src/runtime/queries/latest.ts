@@ -2,6 +2,7 @@
 
 import { apply } from "../../core/state/fold.ts";
 import { entryFor } from "../../core/state/inbox-item.ts";
+import type { Store } from "../../stores/store.ts";
 import type { Health, Runtime } from "../api.ts";
 import { isLeased } from "../io/load-row.ts";
 import { loadRun } from "../io/load-run.ts";
@@ -23,9 +24,11 @@ export type Latest = {
 
 /** These queries are kept under symbols, because they are for Keelson's own views and are not part of the public API. */
 export const LATEST: unique symbol = Symbol.for("keelson.latest");
+export const HEADS: unique symbol = Symbol.for("keelson.heads");
 export const READ_STATE: unique symbol = Symbol.for("keelson.readState");
 export type RuntimeWithLatest = Runtime & {
   readonly [LATEST]: (id: string) => Promise<Latest>;
+  readonly [HEADS]: Store["heads"];
   readonly [READ_STATE]: () => Promise<unknown>;
 };
 
@@ -33,6 +36,10 @@ export type RuntimeWithLatest = Runtime & {
 export async function latestHealth(runtime: Runtime): Promise<Health> {
   await (runtime as RuntimeWithLatest)[READ_STATE]();
   return runtime.health();
+}
+
+export function headsOf(runtime: Runtime, ids: readonly string[]): ReturnType<Store["heads"]> {
+  return (runtime as RuntimeWithLatest)[HEADS](ids);
 }
 
 export function latestOf(runtime: Runtime, id: string): Promise<Latest> {

@@ -1,0 +1,97 @@
+import type { ControlState } from "../../core/state/run.ts";
+import type { Clock } from "../../util/clock.ts";
+import type { StoreClient } from "../io/store-client.ts";
+import { eventsOf, type Placed } from "./event.ts";
+import { reachedBy } from "./event-reader.ts";
+import { Heads } from "./heads.ts";
+import { type FeedParts, RunFeed, type Watcher } from "./run-feed.ts";
+import { Turns } from "./turns.ts";
+
+/** The text that a model is writing now, in answer to the model call at `position`. */
+export type PartialText = { readonly position: number; readonly chunks: string[] };
+
+const TICK_MS = 100;
+/** A run is polled once in this many ticks, or more seldom if that would put over `ROWS_PER_TICK` of its pace in one. */
+const TICKS = { busy: 1, idle: 5 } as const;
+const ROWS_PER_TICK = 500;
+const SWEEP_MS = 1_000;
+/** Events that nobody takes are kept for this many sweeps, or for one while the feed holds over `AMPLE_BYTES`. */
+const PATIENCE = 30;
+const AMPLE_BYTES = 16 * 1024 * 1024;
+
+/** What happens to runs, for all who watch them through this runtime. It has one poll and two timers for them all. */
+export class Feed {
+  readonly partials = new Map<string, PartialText>();
+  private readonly parts: FeedParts;
+  private readonly runs = new Map<string, RunFeed>();
+  private opened = 0;
+  private ticks = 0;
+  private stopTick: (() => void) | undefined;
+  private stopSweep: (() => void) | undefined;
+
+  constructor(store: StoreClient, clock: Clock) {
+    this.parts = { store, clock, heads: new Heads(store, clock), turns: new Turns(clock) };
+  }
+
+  join(id: string, position: number, untilRest: boolean): { readonly run: RunFeed; readonly watcher: Watcher } {
+    const run = this.runs.get(id) ?? new RunFeed(this.parts, id, this.opened++);
+    this.runs.set(id, run);
+    this.sweepLater();
+    return { run, watcher: run.join(position, untilRest) };
+  }
+
+  leave(id: string, watcher: Watcher): void {
+    const run = this.runs.get(id);
+    run?.leave(watcher);
+    if (run?.watchers.size === 0) this.runs.delete(id);
+    if (this.runs.size > 0) return;
+    this.stopTick?.();
+    this.stopSweep?.();
+    this.stopTick = this.stopSweep = undefined;
+  }
+
+  /** The polls go on, and keep the process alive, only while someone waits for them. */
+  pollLater(): void {
+    this.stopTick ??= this.parts.clock.after(TICK_MS, () => this.tick());
+  }
+
+  /** `run` is as the stored commit left it. */
+  committed(run: ControlState, commit: Placed, bytes: number): void {
+    this.runs
+      .get(run.id)
+      ?.committed({ events: eventsOf(run.id, commit, run.position), bytes, reached: reachedBy(run) });
+  }
+
+  released(id: string): void {
+    this.runs.get(id)?.released();
+  }
+
+  typed(id: string): void {
+    this.runs.get(id)?.typed();
+  }
+
+  private tick(): void {
+    this.stopTick = undefined;
+    this.ticks++;
+    const waiting = { busy: [] as RunFeed[], idle: [] as RunFeed[] };
+    for (const run of this.runs.values()) if (run.pace) waiting[run.pace].push(run);
+    for (const pace of ["busy", "idle"] as const) {
+      const runs = waiting[pace];
+      const period = Math.max(TICKS[pace], Math.ceil(runs.length / ROWS_PER_TICK));
+      for (const run of runs) if ((run.number + this.ticks) % period === 0) void run.poll();
+      if (runs.length > 0) this.pollLater();
+    }
+  }
+
+  private sweepLater(): void {
+    this.stopSweep ??= this.parts.clock.after(SWEEP_MS, () => this.sweep(), { background: true });
+  }
+
+  private sweep(): void {
+    this.stopSweep = undefined;
+    let bytes = 0;
+    for (const run of this.runs.values()) bytes += run.bytes;
+    for (const run of this.runs.values()) run.sweep(bytes > AMPLE_BYTES ? 1 : PATIENCE);
+    this.sweepLater();
+  }
+}
