@@ -39,6 +39,10 @@ export class Database {
   /** The runs whose latest commit landed after its sender had died. */
   readonly leftByTheDead = new Set<string>();
   downUntil = 0;
+  /** The run whose commits kill the holder that loads them. */
+  poisoned: string | undefined;
+  /** Who made the latest claim of each run. */
+  private readonly holders = new Map<string, Process>();
   onCommit: (run: string) => void = () => {};
   private readonly world: World;
   private readonly disk: RestorableStore;
@@ -143,7 +147,15 @@ export class Database {
 
   private witness(by: Process, method: Method, [first, second]: Any[], answer: Any) {
     const { world } = this;
-    const claim = ({ id, epoch }: Pick<RunRow, "id" | "epoch">) => world.record({ kind: "claim", run: id, epoch, by });
+    const claim = ({ id, epoch }: Pick<RunRow, "id" | "epoch">) => {
+      this.holders.set(id, by);
+      world.record({ kind: "claim", run: id, epoch, by });
+    };
+    const fatal = method === "load" && first === this.poisoned && answer.commits?.length > 0;
+    if (fatal && answer.row.leaseUntil !== null && this.holders.get(first) === by && by.release && !by.dead) {
+      world.record({ kind: "fatal load", run: first });
+      by.crash();
+    }
     if (method === "claimDue") answer.rows.forEach(claim);
     if (method === "claim" && answer.kind === "claimed") claim(answer.row);
     if (method === "erase" && answer) world.record({ kind: "deleted", run: first });

@@ -18,6 +18,7 @@ export type Happening =
   | { kind: "restored"; run: string }
   | { kind: "backup" | "store restored" }
   | { kind: "deleted"; run: string }
+  | { kind: "fatal load"; run: string }
   | { kind: "announced"; revision: string; policy: string; began: number }
   | { kind: "stage"; task: string; by: Origin; stage: string; stateVersion?: number; paid?: object[] }
   | { kind: "facts"; run: string; by: Origin; ops: string[]; limit: number }

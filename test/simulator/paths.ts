@@ -6,7 +6,15 @@ import type { Fact } from "./history.ts";
 export const REQUIRED = {
   faults: [
     ...Object.keys(FAULTS),
-    ...["clock skew", "rival worker", "worker killed", "run kills its workers", "deploy", "rollback"],
+    ...[
+      "clock skew",
+      "rival worker",
+      "worker killed",
+      "run kills its workers",
+      "run kills whoever loads it",
+      "deploy",
+      "rollback",
+    ],
     ...["commit altered", "commit torn", "commit lost", "commit doubled", "key altered"],
     ...["commit in a newer format", "commit with a new entry kind"],
     ...["message", "cancel", "base moved", "facts changed", "start redelivered", "explicit resume"],

@@ -66,10 +66,16 @@ export class Story {
     for (const [at, id] of this.ids.entries()) {
       world.after(at === 0 ? 0 : random.pick([0, 0, 200, 500]), undefined, () => void people.start(id));
     }
-    if (random.chance(0.015)) {
+    const poison = random.between(1, 1_000);
+    if (poison <= 15) {
       world.count("run kills its workers");
       this.provider.poisoned = this.ids[0];
       await world.sleep(25_000);
+    } else if (poison <= 30 && !theme.restore) {
+      world.count("run kills whoever loads it");
+      this.database.poisoned = this.ids[0];
+      await world.sleep(45_000);
+      this.database.poisoned = undefined;
     }
     const chosen = Object.entries(this.disturbances()).filter(([name]) =>
       theme.disturbances ? theme.disturbances.includes(name) || random.chance(0.05) : random.chance(0.4),

@@ -10,15 +10,16 @@ import { messageKey } from "../../journal/inbox.ts";
 import { type Budget, type Limits, USAGE_KEYS } from "../../journal/terms.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { toJson } from "../../util/json.ts";
+import { mapAtMost } from "../../util/map-at-most.ts";
 import { Validator } from "../../util/validator.ts";
 import type { Agents } from "../agents.ts";
-import { PARENT_CANCELLED, PARENT_INTERRUPTED } from "../driver/children.ts";
+import { CHILDREN_AT_ONCE, PARENT_CANCELLED, PARENT_INTERRUPTED } from "../driver/children.ts";
 import type { DriveRun } from "../driver/drive-run.ts";
 import { WITHOUT_CODE } from "../driver/drive-run.ts";
 import { loadLatest, tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { LIVE, pages } from "../queries/listing.ts";
-import { getRun, type Run, viewOf, withChildren } from "../queries/run-view.ts";
+import { getRun, MOVED, type Run, viewOf, withChildren } from "../queries/run-view.ts";
 import { type By, signatureOf } from "./answers.ts";
 import type { InboxDeps } from "./inbox.ts";
 import { ended, post, wasPosted, writable } from "./inbox.ts";
@@ -129,12 +130,14 @@ export async function cancel(deps: Deps, id: string, options: By & { readonly re
   const validator = new Validator("INVALID_ARGUMENT", "cancel");
   validator.object(options, ["by", "reason"]);
   const signature = signatureOf(options, validator);
-  const stored = writable(await loadLatest(deps.store, id));
-  if (stored.run.ending?.status === "cancelled") return viewOf(stored);
+  const stored = await loadLatest(deps.store, id);
+  if (stored.row.sealed) throw new KeelsonError(MOVED.code, MOVED.message);
+  if (stored.run?.ending?.status === "cancelled") return viewOf(stored);
   const item: Item = { kind: "cancel", ...signature, madeAt: stored.now };
-  if (stored.run.ending) throw ended(id);
+  if (stored.run?.ending) throw ended(id);
+  // A run that cannot be read takes the cancel too, and stays blocked: to end it unread could hide a write in doubt.
   // A second cancel goes on too, and finishes one that was cut short.
-  wasPosted(id, await deps.store.post(id, "cancel", item, true));
+  wasPosted(id, await deps.store.post(id, "cancel", item, stored.run !== undefined));
   await followThrough(deps, id);
   return getRun(deps.store, id);
 }
@@ -155,10 +158,10 @@ async function cancelChildren(deps: Deps, id: string, cancel: Item): Promise<voi
   // Children are listed after the post, because one that is created later is never woken.
   const children: string[] = [];
   for await (const rows of pages(store, { parent: id, status: LIVE })) {
-    for (const { id: child } of rows) {
-      await store.post(child, "cancel", cancel, true);
+    for (const { id: child, quarantine } of rows) {
+      await store.post(child, "cancel", cancel, quarantine === null);
       children.push(child);
     }
   }
-  await Promise.all(children.map((child) => followThrough(deps, child)));
+  await mapAtMost(CHILDREN_AT_ONCE, children, (child) => followThrough(deps, child));
 }

@@ -38,6 +38,9 @@ type Parent = {
   readonly inherited: boolean;
 };
 
+/** How many of a run's children are read at a time. */
+export const CHILDREN_AT_ONCE = 32;
+
 export const PARENT_CANCELLED: Item = { kind: "cancel", by: null, reason: "Its parent run was cancelled." };
 
 type Child = NonNullable<EntryOf<"intent">["child"]>;

@@ -13,6 +13,7 @@ import type { HeldLease } from "../fleet/held-lease.ts";
 import { unlessGone } from "../io/load-row.ts";
 import type { Holdable, IntactRun, Need } from "../io/load-run.ts";
 import { type LoadedRun, loadRun } from "../io/load-run.ts";
+import { diesLoading, setAside } from "../io/set-aside.ts";
 import type { Log } from "../log.ts";
 import { faultOf } from "../log.ts";
 import { LeaseLost } from "./committer.ts";
@@ -70,6 +71,7 @@ function about({ id, row, epoch }: HeldLease): { run: string; agent: string; epo
 
 async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions): Promise<Driver> {
   const { agent, explicit, wake, slot, onEvent, fresh } = options;
+  if (diesLoading(lease.row)) throw setAside(lease.row);
   const secret = await deps.store.persist(() => deps.store.ready());
   const { run, items, inboxRead, snapshots } = fresh
     ? { run: fresh, items: [], inboxRead: 0, snapshots: new SnapshotTaker() }
@@ -156,7 +158,7 @@ async function quarantine({ store }: Deps, { id, epoch, row }: HeldLease, head: 
   const release = {
     status: "blocked",
     wakeAt,
-    onCode: reason.code !== "JOURNAL_DAMAGED",
+    onCode: reason.code !== "JOURNAL_DAMAGED" && reason.code !== "RECOVERY_LOOP",
     quarantine: reason,
   } as const;
   await store.append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release });

@@ -3,9 +3,10 @@ import type { Action, AttemptResult } from "../../core/machine/action.ts";
 import { machine } from "../../core/machine/machine.ts";
 import type { Call } from "../../core/state/call.ts";
 import { invariant } from "../../util/errors.ts";
+import { mapAtMost } from "../../util/map-at-most.ts";
 import type { Caller } from "./caller.ts";
 import type { ChildDeps } from "./children.ts";
-import { tendChild } from "./children.ts";
+import { CHILDREN_AT_ONCE, tendChild } from "./children.ts";
 import type { CommitDeps } from "./committer.ts";
 import { Committer, type CommitterParts, LeaseLost } from "./committer.ts";
 import type { ModelCallDeps } from "./model-call.ts";
@@ -72,7 +73,9 @@ export class Driver {
         return this.sleep(action.ms);
       case "children": {
         const parent = { lease, run: session.run, inherited: !session.upToDate };
-        return Promise.all(action.calls.map((call) => deps.store.persist(() => tendChild(deps, parent, call))));
+        return mapAtMost(CHILDREN_AT_ONCE, action.calls, (call) =>
+          deps.store.persist(() => tendChild(deps, parent, call)),
+        );
       }
       case "model":
       case "dispatch":

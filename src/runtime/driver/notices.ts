@@ -9,7 +9,9 @@ import type { HeldLease } from "../fleet/held-lease.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
 import { faultOf } from "../log.ts";
-import { getRun, type Run } from "../queries/run-view.ts";
+import { LIVE } from "../queries/listing.ts";
+import type { Run } from "../queries/run-view.ts";
+import { TopRuns } from "./top-run.ts";
 
 export type Notices = {
   readonly pending: readonly Pending[];
@@ -33,9 +35,11 @@ type Deps = {
 
 export class Notifier {
   private readonly deps: Deps;
+  private readonly tops: TopRuns;
 
   constructor(deps: Deps) {
     this.deps = deps;
+    this.tops = new TopRuns(deps.store);
   }
 
   /** `ending` is whether the commit that releases the run also ends it. */
@@ -55,7 +59,8 @@ export class Notifier {
     const failed = new Set<string>();
     try {
       if (notices.parent !== undefined) {
-        await this.deps.store.post(notices.parent, `child:${id}:${epoch}`, { kind: "nudge" }, true);
+        if (!(await this.hasLiveChild(notices.parent)))
+          await this.deps.store.post(notices.parent, `child:${id}:${epoch}`, { kind: "nudge" }, true);
         await this.deps.store.markDelivered({ id, epoch }, "", wakeAt);
       }
       if (notices.pending.length === 0) return;
@@ -71,9 +76,23 @@ export class Notifier {
     }
   }
 
+  /**
+   * A parent cannot go on until all its children have ended, so only the last one tells it. Each looks after its own end
+   * is stored, so of two that end together, at least one finds the other ended.
+   */
+  private async hasLiveChild(parent: string): Promise<boolean> {
+    let cursor: string | undefined;
+    do {
+      const page = await this.deps.store.list({ parent, status: LIVE, limit: 1, cursor });
+      // A quarantined child is listed as blocked even if it ended long ago, so the parent may not be waiting for it.
+      if (page.rows[0]?.quarantine === null) return true;
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+    return false;
+  }
+
   private async tell({ id, limits }: RunState, pending: Pending): Promise<boolean> {
-    let run: Run = await getRun(this.deps.store, id);
-    while (run.parent !== undefined) run = await getRun(this.deps.store, run.parent);
+    const run = await this.tops.above(id);
     const ended = await withTimeout(this.deps.clock, limits.hookMs, () => this.deps.onPending?.({ run, pending }))
       .ended;
     if (ended.how === "returned") return true;

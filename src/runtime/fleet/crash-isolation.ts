@@ -1,9 +1,10 @@
 import { isProgress } from "../../core/state/fold.ts";
-import { hasEnded } from "../../core/state/status.ts";
 import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
+import { diesLoading } from "../io/set-aside.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { RunEvent } from "../queries/events.ts";
+import { giveBack } from "./give-back.ts";
 
 /** One dead worker is ordinary. After two, a run is isolated, before its calls use the last of their three attempts. */
 const DEATHS = 2;
@@ -18,8 +19,8 @@ export type Trial = {
 };
 
 /** Whether workers keep dying while they hold this run. It may be the cause, or only have been beside the cause. */
-export function isSuspect({ recoveries, status }: RunRow): boolean {
-  return recoveries >= DEATHS && !hasEnded(status);
+export function isSuspect(row: RunRow): boolean {
+  return row.recoveries >= DEATHS && !diesLoading(row);
 }
 
 /**
@@ -37,7 +38,8 @@ export class CrashIsolation {
   /** Picks one run to drive, unless a trial is under way. The others are released first, so a crash is not blamed on them. */
   async tryOne(claimed: readonly RunRow[]): Promise<Trial | undefined> {
     const row = this.current ? undefined : claimed[0];
-    await Promise.all(claimed.filter((other) => other !== row).map((other) => this.putOff(other)));
+    const others = claimed.filter((other) => other !== row);
+    await Promise.all(others.map((other) => giveBack(this.deps.store, other, PUT_OFF_MS)));
     return row && this.begin(row);
   }
 
@@ -51,13 +53,5 @@ export class CrashIsolation {
     const trial: Trial = { row, end, onEvent: (event) => event.kind !== "delta" && isProgress(event) && end() };
     this.current = trial;
     return trial;
-  }
-
-  private async putOff({ id, epoch, head, quarantine }: RunRow): Promise<void> {
-    const { store } = this.deps;
-    const wakeAt = store.time.earliest() + PUT_OFF_MS;
-    const release = { status: "ready", wakeAt, onCode: false, quarantine } as const;
-    // The store client logs a failure, and the lease then lapses.
-    await store.append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release }).catch(() => {});
   }
 }

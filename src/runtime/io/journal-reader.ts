@@ -20,6 +20,10 @@ export const PAGE_BYTES: number = 1024 * 1024;
 /** A page is folded a slice at a time, so that heartbeats and other runs get their turn. */
 const SLICE_CHARS = 256 * 1024;
 
+export function firstPage(store: StoreClient, id: string, snapshot: number): Promise<StoredRun> {
+  return load(store, id, 0, { bytes: PAGE_BYTES, ...(snapshot > 0 && { snapshot }) });
+}
+
 /** Reads one run's journal from its store a page at a time, from its start or from a snapshot. */
 export class JournalReader {
   readonly chain: ChainReader;
@@ -38,10 +42,14 @@ export class JournalReader {
 
   /** Begins at the latest snapshot up to commit `snapshot`, if that one is whole, and otherwise at the start. */
   static async open(store: StoreClient, id: string, snapshot = 0, texts: Texts = store.texts): Promise<JournalReader> {
-    const stored = await load(store, id, 0, { bytes: PAGE_BYTES, ...(snapshot > 0 && { snapshot }) });
+    return JournalReader.from(store, await firstPage(store, id, snapshot), texts);
+  }
+
+  /** As `open`, given the `firstPage`. */
+  static async from(store: StoreClient, stored: StoredRun, texts: Texts = store.texts): Promise<JournalReader> {
     const reader = new JournalReader(store, texts, stored);
     if (!stored.snapshot || (await reader.beginAt(stored.snapshot.text))) return reader;
-    return JournalReader.open(store, id, 0, texts);
+    return JournalReader.open(store, stored.row.id, 0, texts);
   }
 
   /** Begins as late as it can without passing over the entries after `position`. */

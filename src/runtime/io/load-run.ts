@@ -1,14 +1,15 @@
 import { applyItem } from "../../core/state/inbox-item.ts";
 import type { RunState } from "../../core/state/run.ts";
-import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
+import { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import { exchangeCount, promptStart } from "../../core/state/transcript.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
 import type { RunRow } from "../../stores/store.ts";
-import { JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
+import { firstPage, JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
 import { loadPast } from "./load-past.ts";
 import { unlessGone } from "./load-row.ts";
+import { isSetAside, setAside } from "./set-aside.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** A stored run, read and checked. */
@@ -30,7 +31,12 @@ export type Holdable = LoadedRun & { readonly inboxRead: number; readonly snapsh
 
 /** Checks all that it reads. The unread items are given apart, and are not applied. */
 export async function loadRun(store: StoreClient, id: string, need: Need = "control"): Promise<Holdable> {
-  const latest = await JournalReader.open(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
+  const first = await firstPage(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
+  if (isSetAside(first.row)) {
+    const { row, now, inboxRead } = first;
+    return { row, now, inboxRead, snapshots: new SnapshotTaker(), error: setAside(row) };
+  }
+  const latest = await JournalReader.from(store, first);
   const { row, now, inboxRead } = latest.stored;
   try {
     const { run, snapshots } = (await fold(store, latest, need)).chain;

@@ -79,23 +79,35 @@ const CHILD_SUSPENDED: Reason = {
 
 /** Adds what the run's live children have used, and what holds them up. */
 export async function withChildren(store: StoreClient, view: Run): Promise<Run> {
-  let merged = view;
+  if (!view.readable) return withCancel(store, view);
+  let merged: Run = view;
   for (const id of view.children) {
     const stored = await tryLoadLatest(store, id);
-    if (stored?.row.parent !== view.id) continue;
-    const child = await withChildren(store, viewOf(stored));
-    const stuck = !hasEnded(child.status) && (child.reason ?? (child.status === "suspended" && CHILD_SUSPENDED));
-    const wakeAt = Math.min(merged.wakeAt ?? Infinity, child.wakeAt ?? Infinity);
-    const reason = merged.reason ?? (stuck && { code: stuck.code, message: `Child run ${id}: ${stuck.message}` });
-    merged = {
-      ...merged,
-      pending: [...merged.pending, ...child.pending],
-      usage: together(merged.usage, child.usage),
-      ...(reason && { reason }),
-      ...(wakeAt !== Infinity && { wakeAt }),
-    };
+    if (stored?.row.parent === view.id) merged = withChild(merged, await withChildren(store, viewOf(stored)));
   }
   return merged;
+}
+
+export function withChild(parent: Run, child: Run): Run {
+  const stuck = !hasEnded(child.status) && (child.reason ?? (child.status === "suspended" && CHILD_SUSPENDED));
+  const wakeAt = Math.min(parent.wakeAt ?? Infinity, child.wakeAt ?? Infinity);
+  const reason = parent.reason ?? (stuck && { code: stuck.code, message: `Child run ${child.id}: ${stuck.message}` });
+  return {
+    ...parent,
+    pending: [...parent.pending, ...child.pending],
+    usage: together(parent.usage, child.usage),
+    ...(reason && { reason }),
+    ...(wakeAt !== Infinity && { wakeAt }),
+  };
+}
+
+const CANCEL_WAITS =
+  "It has been cancelled, and will send nothing more. It ends once it is resumed and can be read, since only its journal tells whether a write is in doubt.";
+
+async function withCancel(store: StoreClient, view: Run): Promise<Run> {
+  const { id, status, reason } = view;
+  if (status !== "blocked" || !reason || !(await store.wasPosted(id, "cancel"))) return view;
+  return { ...view, reason: { ...reason, message: `${reason.message} ${CANCEL_WAITS}` } };
 }
 
 const { usd: _unknown, ...NO_FIGURES } = NO_USAGE;

@@ -30,6 +30,8 @@ export function oneHistory(books: Books): Rule {
   }
 
   function viewed({ run, view }: FactOf<"rest" | "final">) {
+    // A run that is set aside is not read, so its damage shows only once it is resumed.
+    if (!view.readable && view.reason?.code === "RECOVERY_LOOP") return;
     const reported = view.status === "blocked" && DAMAGE_CODES.includes(view.reason?.code ?? "");
     must(
       reported === damaged.has(run),

@@ -7,6 +7,7 @@ import { storedDecisions } from "./decisions.ts";
 import { freshEvidence } from "./evidence.ts";
 import { freshGrants } from "./grants.ts";
 import { stableKeys } from "./keys.ts";
+import { fewFatalLoads } from "./loads.ts";
 import { messagesFirst } from "./messages.ts";
 import { keptRequests } from "./older-code.ts";
 import { ownPlans } from "./plans.ts";
@@ -29,6 +30,7 @@ const RULES = [
     chargedFirst,
     namedWaits,
     noIdling,
+    fewFatalLoads,
     wholeAnswers,
     readsNeedNobody,
   ],

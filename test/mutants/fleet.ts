@@ -1,0 +1,25 @@
+import type { Mutant } from "./mutant.ts";
+
+export const FLEET_MUTANTS: readonly Mutant[] = [
+  {
+    name: "leave it to a sibling that has ended to tell the parent",
+    rules: ["Progress"],
+    edits: [["runtime/driver/notices.ts", "parent, status: LIVE, limit: 1", "parent, limit: 1"]],
+  },
+  {
+    name: "load a run however many workers that has killed",
+    rules: ["Progress"],
+    edits: [["runtime/driver/drive-run.ts", "if (diesLoading(lease.row))", "if (false)"]],
+  },
+  {
+    name: "acknowledge the cancel of a run that cannot be read, and drop it",
+    rules: ["P2", "P4"],
+    edits: [
+      [
+        "runtime/commands/steering.ts",
+        'wasPosted(id, await deps.store.post(id, "cancel"',
+        'if (stored.run) wasPosted(id, await deps.store.post(id, "cancel"',
+      ],
+    ],
+  },
+];
