@@ -21,6 +21,8 @@ export function checkedLimits(
 ): Partial<Limits> {
   return figures(value, keys, validator, (field, key, figure) => {
     if (key.endsWith("Ms")) return field.duration(figure, key === "settleMs" ? 0 : 1);
+    // These bound many values together. The others each bound one, which must fit in a string.
+    if (key === "journalBytes" || key === "historyBytes" || key === "snapshotBytes") return field.integer(figure, 1);
     if (key.endsWith("Bytes")) return field.integer(figure, 1, MOST_BYTES);
     if (key === "callsPerTurn") return field.integer(figure, 1, MOST_CALLS_PER_TURN);
     if (key === "depth") return field.integer(figure, 1, MAX_DEPTH);

@@ -44,10 +44,15 @@ export async function say(runtime, ...calls) {
 /** The store, and how many bytes of runs have been read from it. */
 export function metered(store) {
   const meter = { bytes: 0 };
-  const counting = (name) => async (...args) => {
-    const answer = await store[name](...args);
-    meter.bytes += JSON.stringify(answer ?? null).length;
-    return answer;
+  const counting =
+    (name) =>
+    async (...args) => {
+      const answer = await store[name](...args);
+      meter.bytes += JSON.stringify(answer ?? null).length;
+      return answer;
+    };
+  return {
+    meter,
+    store: wrapped(store, { load: counting("load"), past: counting("past"), sharedText: counting("sharedText") }),
   };
-  return { meter, store: wrapped(store, { load: counting("load"), past: counting("past"), sharedText: counting("sharedText") }) };
 }

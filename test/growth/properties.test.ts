@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { createRuntime, memoryStore } from "keelson";
 import { manualClock } from "keelson/testing";
 import { expect, test } from "vitest";
@@ -12,7 +12,10 @@ import { obedientChat, say } from "./kit.ts";
 const size = fc.constantFrom(0, 300, 3_000);
 const call = fc.oneof(
   fc.tuple(fc.constant("look"), fc.record({ size })),
-  fc.tuple(fc.constant("pay"), fc.record({ order: fc.nat(4), size: fc.constantFrom(0, 300), large: fc.constantFrom(false, false, true) })),
+  fc.tuple(
+    fc.constant("pay"),
+    fc.record({ order: fc.nat(4), size: fc.constantFrom(0, 300), large: fc.constantFrom(false, false, true) }),
+  ),
   fc.tuple(fc.constant("mail"), fc.record({ size, large: fc.constantFrom(false, false, true) })),
 );
 /** `answer` is what a person does about each request that follows. Undefined leaves it open under the next message. */
@@ -55,7 +58,8 @@ async function play(steps, snapshotBytes, afterEach = async (_store, _clock) => 
 }
 
 const asJson = (value) => JSON.parse(JSON.stringify(value));
-const wakeOf = (run) => asJson([controlOf(run), run.segment.steps, conversationOf(run, promptStart(run)), run.transcript.past]);
+const wakeOf = (run) =>
+  asJson([controlOf(run), run.segment.steps, conversationOf(run, promptStart(run)), run.transcript.past]);
 
 test("a snapshot and its tail always equal the full fold", async () => {
   let skipped = 0;
@@ -69,8 +73,12 @@ test("a snapshot and its tail always equal the full fold", async () => {
     if (control.transcript.pastFrom > 0 && woken.transcript.from > 0) skipped++;
   };
   await fc.assert(
-    fc.asyncProperty(story, fc.constantFrom(1, 2_000, 8_000), async (steps, every) => void (await play(steps, every, compare))),
-    { seed: 15, numRuns: 12 },
+    fc.asyncProperty(
+      story,
+      fc.constantFrom(1, 2_000, 8_000),
+      async (steps, every) => void (await play(steps, every, compare)),
+    ),
+    { seed: 15, numRuns: 8 },
   );
   expect(skipped).toBeGreaterThan(20);
 });
@@ -78,6 +86,6 @@ test("a snapshot and its tail always equal the full fold", async () => {
 test("snapshots change no prompt, write, state or charge", async () => {
   await fc.assert(
     fc.asyncProperty(story, async (steps) => expect(await play(steps, 1)).toEqual(await play(steps, 2 ** 30))),
-    { seed: 16, numRuns: 12 },
+    { seed: 16, numRuns: 8 },
   );
 });

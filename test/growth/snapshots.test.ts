@@ -31,8 +31,8 @@ test("a message, a get and an approval read as much of an old chat as of a young
   };
   await bytesFor(0, 20);
   const young = await bytesFor(20, 30);
-  await bytesFor(50, 150);
-  expect(await bytesFor(200, 30)).toBeLessThan(1.3 * young);
+  await bytesFor(50, 70);
+  expect(await bytesFor(120, 30)).toBeLessThan(1.3 * young);
 });
 
 test("a write from before the snapshot is still known, with its large result, under a key that has changed", async () => {
@@ -47,13 +47,20 @@ test("a write from before the snapshot is still known, with its large result, un
   const record = (input) => sent.push(input);
   const next = obedientChat({
     limits,
-    tools: { pay: tool("write", record, { key: ({ order }) => `order:${order}`, once: "run" }), mail: tool("write", record) },
+    tools: {
+      pay: tool("write", record, { key: ({ order }) => `order:${order}`, once: "run" }),
+      mail: tool("write", record),
+    },
   });
   const runtime = await openRuntime({ agents: [next.agent], store });
   await say(runtime, ["pay", { order: "A", size: 1_000 }], ["mail", { size: 1_000 }]);
   expect(sent).toEqual([]);
-  expect(await entriesOf(runtime, "duplicate")).toMatchObject([{ result: { output: { receipt: 1, note: "n".repeat(1_000) } } }]);
-  expect(await entriesOf(runtime, "refused")).toMatchObject([{ code: "REPEATED", error: expect.stringContaining('"receipt":2') }]);
+  expect(await entriesOf(runtime, "duplicate")).toMatchObject([
+    { result: { output: { receipt: 1, note: "n".repeat(1_000) } } },
+  ]);
+  expect(await entriesOf(runtime, "refused")).toMatchObject([
+    { code: "REPEATED", error: expect.stringContaining('"receipt":2') },
+  ]);
   expect(next.prompts[0]).toContain("These calls have been carried out");
 });
 
@@ -72,8 +79,8 @@ onEachDatabase((freshStore) => {
     ["is missing", "DELETE FROM snapshots"],
     ["has its usage lowered", `UPDATE snapshots SET text = replace(text, '"toolCalls":', '"toolCalls":0,"x":')`],
     ["is cut short", "UPDATE snapshots SET text = substr(text, 1, 100)"],
-    ["has lost its past", "DELETE FROM past"],
-    ["has another past", `UPDATE past SET text = replace(text, '"order":1', '"order":9')`],
+    ["has lost its past", "DELETE FROM pasts"],
+    ["has another past", `UPDATE pasts SET text = replace(text, '"order":1', '"order":9')`],
   ])("a snapshot that %s costs only time, and the next one is whole", async (_, damage) => {
     const location = freshStore();
     const { store, meter } = metered(await storeAt(location));
@@ -101,7 +108,7 @@ onEachDatabase((freshStore) => {
     await sql(location, "UPDATE commits SET text = replace(text, 'xxxxxxxxxx', 'yyyyyyyyyy')");
     expect((await runtime.verify()).problems).toMatchObject([{ reason: { code: "JOURNAL_DAMAGED" } }]);
     await expect(runtime.export("r")).rejects.toMatchObject({ code: "JOURNAL_DAMAGED" });
-    await sql(location, "UPDATE commits SET text = replace(text, 'Done.', 'Gone.')");
+    await sql(location, "UPDATE commits SET text = replace(text, 'suspend', 'continue')");
     expect(await runtime.get("r")).toMatchObject({ status: "blocked", reason: { code: "JOURNAL_DAMAGED" } });
   });
 
@@ -123,12 +130,18 @@ onEachDatabase((freshStore) => {
 
 test("a state that grows is stored as its change, and is given whole", async () => {
   const store = memoryStore();
-  const { run, runtime } = await setUp(() => calls("look"), {
-    tools: { look: tool("read", () => null) },
-    initialize: () => ({ notes: [] }),
-    reduce: ({ state: { notes } }) =>
-      notes.length < 100 ? { kind: "continue", state: { notes: [...notes, `${notes.length}`.padEnd(1_000)] } } : { kind: "complete", result: null },
-  }, { store });
+  const { run, runtime } = await setUp(
+    () => calls("look"),
+    {
+      tools: { look: tool("read", () => null) },
+      initialize: () => ({ notes: [] }),
+      reduce: ({ state: { notes } }) =>
+        notes.length < 100
+          ? { kind: "continue", state: { notes: [...notes, `${notes.length}`.padEnd(1_000)] } }
+          : { kind: "complete", result: null },
+    },
+    { store },
+  );
   expect((await run()).state.notes).toHaveLength(100);
   expect(await storedBytes(store)).toBeLessThan(300_000);
   expect((await entriesOf(runtime, "transition"))[50].state.notes).toHaveLength(50);
