@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { DatabaseSync } from "node:sqlite";
 import { fileURLToPath } from "node:url";
 import { expect, test, vi } from "vitest";
 import { FORMAT } from "../../src/journal/commit.ts";
@@ -112,10 +113,13 @@ test("a full disk stops the run with STORE_FULL, and once there is room it ends 
   const turns = Array.from({ length: 40 }, (_, n) => [["refund", { n }]]);
   const settings = JSON.stringify({ store, ledger: world.ledger.path, call: runOf(...turns) });
   const script = fileURLToPath(new URL("process.ts", import.meta.url));
-  // A limit on the size of files fails writes as a full disk does.
-  const limited = ["-c", 'ulimit -f 2048 && exec "$@"', "sh", process.execPath, script, settings];
+  // A limit on the size of files fails writes as a full disk does. The reader keeps the log from being emptied to make room.
+  const reader = new DatabaseSync(store);
+  reader.exec("BEGIN; SELECT * FROM runs");
+  const limited = ["-c", 'ulimit -f 4096 && exec "$@"', "sh", process.execPath, script, settings];
   expect(JSON.parse(spawnSync("sh", limited, { encoding: "utf8" }).stdout)).toEqual({ code: "STORE_FULL" });
   expect(world.ledger.all().length).toBeGreaterThan(0);
+  reader.close();
 
   await lapse(world.store);
   expect((await world.runtime.resume("r")).status).toBe("completed");

@@ -164,7 +164,7 @@ test("a full disk is STORE_FULL, loses nothing, and stores no part of the batch 
     } catch ({ code }) {
       console.log(JSON.stringify({ code, acknowledged: rows[0].head.seq, readable: (await kit.row("x")).head.seq }));
     }`;
-  const through = ["sh", "-c", 'ulimit -f 2048 && exec "$@"', "sh"];
+  const through = ["sh", "-c", 'ulimit -f 4096 && exec "$@"', "sh"];
   const { code, acknowledged, readable } = JSON.parse((await inProcess(script, path, { through }).ended).stdout);
   expect({ code, readable }).toEqual({ code: "STORE_FULL", readable: acknowledged });
   expect(acknowledged).toBeGreaterThan(2);

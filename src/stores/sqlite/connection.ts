@@ -3,16 +3,24 @@ import { systemClock } from "../../util/clock.ts";
 import { storeFault } from "../faults.ts";
 import { Watchers } from "../watchers.ts";
 import { whenFree } from "./busy.ts";
+import { isFull } from "./faults.ts";
+import { Reserve, SPARE_BYTES } from "./reserve.ts";
 
 const POLL_MS = 10;
 
 /** One open database: its prepared statements, its transactions, and the hints that pass between processes. */
 export class Connection {
   readonly watchers: Watchers = new Watchers(() => this.#poll());
+  /** It has met a full disk. */
+  wasFull = false;
   readonly #db: DatabaseSync;
   readonly #path: string;
   readonly #readOnly: boolean;
   readonly #statements = new Map<string, StatementSync>();
+  readonly #reserve: Reserve;
+  #pageBytes: number | undefined;
+  /** The transaction under way may use up the reserve. */
+  #frees = false;
   #hints: (string | undefined)[] = [];
   /** The count of hints that this connection's watchers have heard. */
   #heard: number | undefined;
@@ -21,6 +29,12 @@ export class Connection {
     this.#db = db;
     this.#path = path;
     this.#readOnly = readOnly;
+    this.#reserve = new Reserve(path);
+  }
+
+  /** For a statement that is not worth keeping, or that takes effect as it is prepared. */
+  exec(sql: string): void {
+    this.#db.exec(sql);
   }
 
   run(sql: string, ...values: SQLInputValue[]): { changes: number | bigint; lastInsertRowid: number | bigint } {
@@ -45,25 +59,39 @@ export class Connection {
     return whenFree(this.#path, () => this.#transaction("BEGIN", work));
   }
 
-  write<T>(work: () => T): Promise<T> {
-    return whenFree(this.#path, () => {
-      if (this.#readOnly) throw storeFault("STORE_READ_ONLY", this.#path);
-      const hints: (string | undefined)[] = [];
-      this.#hints = hints;
-      let count: number | undefined;
-      const result = this.#transaction("BEGIN IMMEDIATE", () => {
-        const result = work();
-        if (hints.length > 0) count = this.get<[number]>("UPDATE hints SET count = count + 1 RETURNING count")?.[0];
-        return result;
-      });
-      if (count !== undefined && this.watchers.active) {
-        if (this.#heard === count - 1) this.#heard = count;
-        systemClock.soon(() => {
-          for (const id of hints) this.watchers.notify(id);
-        });
+  /** On a full disk, `work` is rolled back and run once more, after the log has been emptied. */
+  async write<T>(work: () => T): Promise<T> {
+    let frees = false;
+    const withRoom = (): T => {
+      // Again under the lock, since a worker may have refilled the reserve meanwhile.
+      if (frees) this.#reserve.keepOnly(SPARE_BYTES.frees);
+      return work();
+    };
+    const attempt = (): T => {
+      this.#frees = false;
+      try {
+        return this.#write(withRoom);
+      } finally {
+        frees = this.#frees;
       }
-      return result;
-    });
+    };
+    try {
+      return await whenFree(this.#path, attempt);
+    } catch (error) {
+      if (!isFull(error)) throw error;
+      await this.#makeRoom(frees ? SPARE_BYTES.frees : SPARE_BYTES.updates);
+      return whenFree(this.#path, attempt);
+    }
+  }
+
+  /** Says that the transaction under way is part of a deletion. */
+  freesSpace(): void {
+    this.#frees = true;
+  }
+
+  isShortOfSpace(): boolean {
+    // A quota shows only when it is met.
+    return this.wasFull || this.#reserve.isDiskLow();
   }
 
   hint(id?: string): void {
@@ -74,14 +102,61 @@ export class Connection {
    * Folds the log into the file and empties it, since it holds earlier versions of pages. It does nothing while another
    * connection is using the log: a backup tool may do so for ever.
    */
-  truncateLog(): Promise<void> {
-    return whenFree(this.#path, () => void this.get("PRAGMA wal_checkpoint(TRUNCATE)"));
+  async truncateLog(): Promise<void> {
+    await whenFree(this.#path, () => this.#checkpoint()).catch((error: unknown) => {
+      if (!isFull(error)) throw error;
+      return this.#makeRoom(SPARE_BYTES.frees);
+    });
+    this.#reserve.restock();
   }
 
   close(): void {
     this.watchers.clear();
     this.#statements.clear();
-    if (this.#db.isOpen) this.#db.close();
+    if (!this.#db.isOpen) return;
+    this.#db.close();
+    if (!this.#readOnly) this.#reserve.restock();
+  }
+
+  #write<T>(work: () => T): T {
+    if (this.#readOnly) throw storeFault("STORE_READ_ONLY", this.#path);
+    const hints: (string | undefined)[] = [];
+    this.#hints = hints;
+    let count: number | undefined;
+    const result = this.#transaction("BEGIN IMMEDIATE", () => {
+      const before = this.#bytes();
+      const result = work();
+      if (hints.length > 0) count = this.get<[number]>("UPDATE hints SET count = count + 1 RETURNING count")?.[0];
+      const after = this.#bytes();
+      // Before the commit, so that nothing is stored that would leave no room to delete it.
+      if (!this.#frees) this.#reserve.hold(after > before ? SPARE_BYTES.grows : SPARE_BYTES.updates, after);
+      return result;
+    });
+    if (count !== undefined && this.watchers.active) {
+      if (this.#heard === count - 1) this.#heard = count;
+      systemClock.soon(() => {
+        for (const id of hints) this.watchers.notify(id);
+      });
+    }
+    return result;
+  }
+
+  /** The size that the file has once the log is folded into it. */
+  #bytes(): number {
+    this.#pageBytes ??= this.get<[number]>("PRAGMA page_size")?.[0] ?? 0;
+    return this.#pageBytes * (this.get<[number]>("PRAGMA page_count")?.[0] ?? 0);
+  }
+
+  #checkpoint(): void {
+    this.get("PRAGMA wal_checkpoint(TRUNCATE)");
+  }
+
+  #makeRoom(keepBytes: number): Promise<void> {
+    this.wasFull = true;
+    return whenFree(this.#path, () => {
+      this.#reserve.keepOnly(keepBytes);
+      this.#checkpoint();
+    });
   }
 
   #prepared(sql: string): StatementSync {

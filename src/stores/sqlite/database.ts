@@ -76,6 +76,8 @@ function prepareEmpty(db: DatabaseSync, path: string): void {
   // The empty file may have been made by someone else, with a looser mode.
   chmodSync(path, 0o600);
   db.exec(`PRAGMA page_size = ${PAGE_BYTES}`);
+  // Lets a deletion give space back to a full disk. It cannot be turned on later without copying the file.
+  db.exec("PRAGMA auto_vacuum = INCREMENTAL");
 }
 
 /** Node 22 warns that the module is experimental as it loads, which a user can do nothing about. */

@@ -17,6 +17,7 @@ const CODES = new Map<unknown, FaultCode>([
   [4874, "STORE_FULL"], // IOERR_SHMSIZE
   ["ENOSPC", "STORE_FULL"],
   ["EDQUOT", "STORE_FULL"],
+  ["EFBIG", "STORE_FULL"],
   ["EACCES", "STORE_DENIED"],
   ["EPERM", "STORE_DENIED"],
   ["EROFS", "STORE_READ_ONLY"],
@@ -30,6 +31,10 @@ type Thrown = { readonly errcode?: number; readonly code?: string };
 
 export function isBusy(error: unknown): boolean {
   return (((error as Thrown).errcode ?? 0) & 0xff) === SQLITE_BUSY;
+}
+
+export function isFull(error: unknown): boolean {
+  return error instanceof KeelsonError && error.code === "STORE_FULL";
 }
 
 export function sqliteFault(error: unknown, path: string): KeelsonError {

@@ -7,7 +7,9 @@ import { whenFree } from "./busy.ts";
 import { Connection } from "./connection.ts";
 import { openDatabase } from "./database.ts";
 import { finishErasing } from "./erasing.ts";
+import { isFull } from "./faults.ts";
 import { withHighWater } from "./high-water.ts";
+import { Reserve } from "./reserve.ts";
 import { versionOf } from "./schema.ts";
 import { sqliteTables } from "./tables.ts";
 
@@ -18,7 +20,11 @@ export async function sqliteStore(path: string, options: SqliteOptions = {}): Pr
   const { clock = systemClock, create = true, readOnly = false } = options;
   // An absolute path also keeps SQLite from reading the name as a URI or as a temporary database.
   const file = resolve(path);
-  const db = await whenFree(file, () => openDatabase(file, { create: create && !readOnly, readOnly }));
+  const open = () => whenFree(file, () => openDatabase(file, { create: create && !readOnly, readOnly }));
+  const db = await open().catch((error: unknown) => {
+    if (isFull(error) && couldLend(file)) return open();
+    throw error;
+  });
   const sql = new Connection(db, file, readOnly);
   try {
     const tables = sqliteTables(sql, await whenFree(file, () => versionOf(db, file)));
@@ -32,5 +38,14 @@ export async function sqliteStore(path: string, options: SqliteOptions = {}): Pr
   } catch (error) {
     sql.close();
     throw error;
+  }
+}
+
+function couldLend(file: string): boolean {
+  try {
+    return new Reserve(file).lend();
+  } catch {
+    // There is no database yet, or this user may only read it.
+    return false;
   }
 }

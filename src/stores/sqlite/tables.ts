@@ -18,7 +18,7 @@ import {
   stateOf,
 } from "./columns.ts";
 import type { Connection } from "./connection.ts";
-import { eraseTexts, finishErasing } from "./erasing.ts";
+import { beginErasing, finishErasing, giveSpaceBack } from "./erasing.ts";
 import { searchKeys } from "./search.ts";
 import { textTables } from "./texts.ts";
 import { writeTables } from "./writes.ts";
@@ -102,10 +102,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
       for (const label of labelFingerprints(row.labels)) {
         sql.run("DELETE FROM labels WHERE fingerprint = ? AND run = ?", label, key);
       }
-      eraseTexts(sql, key);
-      sql.run("DELETE FROM inbox WHERE run = ?", key);
-      sql.run("DELETE FROM identities WHERE erased_with = ?", row.id);
-      sql.run("DELETE FROM writes INDEXED BY writes_by_run WHERE run_id = ? AND key_identity IS NULL", row.id);
+      beginErasing(sql, key);
       sql.run(ERASE, key);
     },
     insertErased: (id) => void sql.run("INSERT INTO runs (id) VALUES (?)", id),
@@ -168,6 +165,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     watch: (listener) => sql.watchers.add(listener),
     async scrub() {
       await finishErasing(sql);
+      await giveSpaceBack(sql);
       await sql.truncateLog();
     },
     close: async () => sql.close(),

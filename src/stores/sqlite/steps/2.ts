@@ -24,7 +24,7 @@ CREATE INDEX runs_undelivered ON runs (agent) WHERE undelivered = 1;
 CREATE TABLE snapshots (run INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL, UNIQUE (run, seq)) STRICT;
 CREATE TABLE pasts (run INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL, UNIQUE (run, seq)) STRICT;
 
--- The erased runs that still have texts to delete. See erasing.ts.
+-- The erased runs that still have rows to delete. See erasing.ts.
 CREATE TABLE erasing (run INTEGER PRIMARY KEY) STRICT;
 
 CREATE TABLE shared_texts (digest TEXT NOT NULL UNIQUE, text TEXT NOT NULL) STRICT;
