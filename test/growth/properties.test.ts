@@ -85,7 +85,9 @@ test("a snapshot and its tail always equal the full fold", async () => {
 
 test("snapshots change no prompt, write, state or charge", async () => {
   await fc.assert(
-    fc.asyncProperty(story, async (steps) => expect(await play(steps, 1)).toEqual(await play(steps, 2 ** 30))),
+    fc.asyncProperty(story, async (steps) => {
+      expect(await play(steps, 1)).toEqual(await play(steps, 2 ** 30));
+    }),
     { seed: 16, numRuns: 8 },
   );
 });

@@ -28,7 +28,7 @@ beforeAll(async () => {
 
 async function errorIn(changes) {
   const stored = { ...small.stored, ...changes };
-  const store = { load: async (_, after) => ({ ...stored, commits: stored.commits.slice(after) }) };
+  const store = { ...memoryStore(), load: async (_, after) => ({ ...stored, commits: stored.commits.slice(after) }) };
   return (await loadRun(new StoreClient(store, systemClock, () => {}, 1_000), "r")).error;
 }
 
