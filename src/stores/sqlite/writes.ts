@@ -8,6 +8,8 @@ type WriteTables = Pick<Tables, "record" | "setRecord" | "recordsAfter" | "addWr
 
 const SET_RECORD = `INSERT INTO identities VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
   SET count = excluded.count, last = excluded.last, holder = excluded.holder, erased_with = excluded.erased_with`;
+// SQLite rewrites each index whose column is assigned, changed or not.
+const CHANGE_RECORD = "UPDATE identities SET count = ?2, last = ?3, holder = ?4 WHERE identity = ?1 AND erased_with IS ?5";
 
 /** The tables that record writes. */
 export function writeTables(sql: Connection): WriteTables {
@@ -17,7 +19,8 @@ export function writeTables(sql: Connection): WriteTables {
       return columns && recordFrom(columns);
     },
     setRecord({ identity, count, last, holder, erasedWith }) {
-      sql.run(SET_RECORD, identity, count, last && JSON.stringify(last), holder && JSON.stringify(holder), erasedWith);
+      const values = [identity, count, last && JSON.stringify(last), holder && JSON.stringify(holder), erasedWith];
+      if (sql.run(CHANGE_RECORD, ...values).changes === 0) sql.run(SET_RECORD, ...values);
     },
     recordsAfter: (identity, limit) =>
       sql

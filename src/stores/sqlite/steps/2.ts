@@ -29,13 +29,14 @@ CREATE TABLE erasing (run INTEGER PRIMARY KEY) STRICT;
 
 CREATE TABLE shared_texts (digest TEXT NOT NULL UNIQUE, text TEXT NOT NULL) STRICT;
 
+-- Identities are random. Rows lie in arrival order, so that a batch which settles many writes dirties few pages.
 CREATE TABLE identities (
   identity    TEXT PRIMARY KEY,
   count       INTEGER NOT NULL,
   last        TEXT,
   holder      TEXT,
   erased_with TEXT
-) STRICT, WITHOUT ROWID;
+) STRICT;
 CREATE INDEX identities_by_run ON identities (erased_with) WHERE erased_with IS NOT NULL;
 CREATE INDEX identities_held ON identities (identity) WHERE holder IS NOT NULL;
 
