@@ -1,5 +1,7 @@
-import { memoryStore } from "keelson";
+import { defineAgent, defineTool, memoryStore } from "keelson";
+import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { bank } from "../restores/bank.ts";
 import { spawnScript } from "../support/processes.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
@@ -115,6 +117,24 @@ onEachDatabase((freshStore) => {
       "waiting",
       ["A"],
     ]);
+  });
+
+  test("tools that are stored once for all runs move with them", async () => {
+    const look = defineTool({
+      description: "Look. ".repeat(150),
+      inputSchema: z.object({}),
+      execute: async () => null,
+    });
+    const tools = Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`look${n}`, look]));
+    const agent = defineAgent({ name: "wide", model: scriptedModel(["Done."]), tools });
+    const [source, target] = [
+      await openRuntime({ agents: [agent], store: memoryStore() }),
+      await openRawStore(freshStore()),
+    ];
+    const { id } = await source.start(agent, "Go.");
+    await source.moveTo(target);
+    expect((await target.contents({ part: "shared", after: null })).contents.shared).toHaveLength(1);
+    expect((await (await openRuntime({ agents: [agent], store: target })).resume(id)).status).toBe("completed");
   });
 
   test("a long run moves in pages, is not taken for damaged meanwhile, and outlasts a death at every page", async () => {

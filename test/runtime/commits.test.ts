@@ -210,7 +210,7 @@ test("a resume that waited out a lease leaves the run to newer code that came me
   const dead = await setUp(["Done."], {}, { store });
   await dead.runtime.start(dead.agent, "task", { id: "r" });
   await store.claim("r", { leaseMs: 600_000, explicit: false });
-  const load = vi.fn((id, after) => store.load(id, after));
+  const load = vi.fn((id, after, page) => store.load(id, after, page));
   const older = await openRuntime({ agents: [dead.agent], store: wrapped(store, { load }) });
   const resuming = older.resume("r").catch((error) => error);
   await until(() => load.mock.calls.length > 1);

@@ -204,7 +204,8 @@ export class Database {
   private asRead(method: Method, [first, after]: Any[], answer: Any) {
     const { damage } = this;
     if (method === "load" && damage.has(first) && typeof answer !== "string") {
-      return { ...answer, ...damage.chain(first, answer, after ?? 0), inbox: damage.items(first, answer.inbox) };
+      const before = answer.snapshot ? answer.snapshot.seq - 1 : (after ?? 0);
+      return { ...answer, ...damage.chain(first, answer, before), inbox: damage.items(first, answer.inbox) };
     }
     const field = { append: "results", renew: "leases" }[method as string];
     if (!field || !first.some(({ id }: Append) => damage.has(id))) return answer;

@@ -9,7 +9,8 @@ type WriteTables = Pick<Tables, "record" | "setRecord" | "recordsAfter" | "addWr
 const SET_RECORD = `INSERT INTO identities VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
   SET count = excluded.count, last = excluded.last, holder = excluded.holder, erased_with = excluded.erased_with`;
 // SQLite rewrites each index whose column is assigned, changed or not.
-const CHANGE_RECORD = "UPDATE identities SET count = ?2, last = ?3, holder = ?4 WHERE identity = ?1 AND erased_with IS ?5";
+const CHANGE_RECORD =
+  "UPDATE identities SET count = ?2, last = ?3, holder = ?4 WHERE identity = ?1 AND erased_with IS ?5";
 
 /** The tables that record writes. */
 export function writeTables(sql: Connection): WriteTables {
