@@ -118,7 +118,12 @@ export interface Runtime extends AsyncDisposable {
   delete(id: string): Promise<void>;
 
   /** Drives due runs, 64 at a time by default. Resolves once it has been stopped and has released them all. */
-  work(options?: { readonly concurrency?: number; readonly signal?: AbortSignal }): Promise<void>;
+  work(options?: {
+    readonly concurrency?: number;
+    /** About the most that its loaded runs may hold, beside the largest one. The default follows from the heap limit. */
+    readonly memoryBytes?: number;
+    readonly signal?: AbortSignal;
+  }): Promise<void>;
   health(): Health;
   /** Stops every run at its next stage boundary, and waits for the calls in flight. */
   close(): Promise<void>;

@@ -21,6 +21,7 @@ import { Notifier } from "./driver/notices.ts";
 import { StageRunner } from "./driver/stage-runner.ts";
 import { Feed } from "./feed/feed.ts";
 import { Leases } from "./fleet/leases.ts";
+import { defaultMemoryBytes } from "./fleet/memory.ts";
 import { Presence } from "./fleet/presence.ts";
 import { Worker } from "./fleet/worker.ts";
 import { load, NO_COMMITS } from "./io/load-row.ts";
@@ -173,11 +174,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     delete: operation((id) => deleteRun({ store, leases }, id)),
 
     work: operation(async (given = {}) => {
-      argument("work").object(given, ["concurrency", "signal"]);
-      const { concurrency = DEFAULT_CONCURRENCY, signal } = given;
+      argument("work").object(given, ["concurrency", "memoryBytes", "signal"]);
+      const { concurrency = DEFAULT_CONCURRENCY, memoryBytes = defaultMemoryBytes(), signal } = given;
       argument("work").at("concurrency").integer(concurrency, 1);
+      argument("work").at("memoryBytes").integer(memoryBytes, 1);
       argument("work").expect(agents.size > 0, "be called on a runtime that has agents");
-      return closing.or(signal, (stopper) => new Worker(working, concurrency, stopper).work());
+      return closing.or(signal, (stopper) => new Worker(working, { concurrency, memoryBytes }, stopper).work());
     }),
     health() {
       const storeFault = store.trouble;

@@ -22,4 +22,9 @@ export const FLEET_MUTANTS: readonly Mutant[] = [
       ],
     ],
   },
+  {
+    name: "keep out a run that is larger than a worker's memory",
+    rules: ["Progress"],
+    edits: [["runtime/fleet/memory.ts", "this.large.size === 0 || this.total <", "false && this.total <"]],
+  },
 ];

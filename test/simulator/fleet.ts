@@ -5,6 +5,11 @@ import { LEASE_MS, Process } from "./process.ts";
 import { firstRelease, type Release } from "./releases.ts";
 import type { World } from "./world.ts";
 
+/** Under the last two, most runs are large, and wait for each other. */
+const BOUNDS = [1, 2, 8].flatMap((concurrency) =>
+  [2 ** 26, 2 ** 26, 2 ** 26, 3_000, 1].map((memoryBytes) => ({ concurrency, memoryBytes })),
+);
+
 export type Member = {
   readonly process: Process;
   readonly runtime: Promise<Runtime>;
@@ -50,7 +55,7 @@ export class Fleet {
     member.process.onCrash.add(() => {
       if (!member.closing) world.after(world.random.between(10, 1_500), undefined, () => this.replenish());
     });
-    void this.ask(member, "work", (runtime) => runtime.work({ concurrency: world.random.pick([1, 2, 8]) }));
+    void this.ask(member, "work", (runtime) => runtime.work(world.random.pick(BOUNDS)));
     return member;
   }
 

@@ -11,6 +11,8 @@ import { stdout } from "../terminal/output.ts";
 
 type Options = {
   readonly concurrency?: number;
+  /** In MiB. */
+  readonly memory?: number;
   readonly lease?: number;
   readonly port?: number;
   readonly host: string;
@@ -19,7 +21,7 @@ type Options = {
 export async function worker(
   cli: Invocation,
   path: string,
-  { concurrency, lease, port, host }: Options,
+  { concurrency, memory, lease, port, host }: Options,
 ): Promise<ExitCode> {
   const { agents, onPending } = await loadAgentFile(path);
   const metrics = new Metrics();
@@ -37,7 +39,7 @@ export async function worker(
       log({ level: "info", event: "monitor.listening", url: await serveMonitor(runtime, metrics, port, host) });
     await untilStopped(
       (cause) => log({ level: "info", event: "worker.stopping", cause, held: runtime.health().held }),
-      (signal) => runtime.work({ concurrency, signal }),
+      (signal) => runtime.work({ concurrency, memoryBytes: memory && memory * 2 ** 20, signal }),
     );
     return EXIT.done;
   };

@@ -9,9 +9,10 @@ import { type Head, JournalError } from "../../journal/commit.ts";
 import type { Usage } from "../../journal/terms.ts";
 import { KeelsonError, messageOf, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
+import { giveBack } from "../fleet/give-back.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import { unlessGone } from "../io/load-row.ts";
-import type { Holdable, IntactRun, Need } from "../io/load-run.ts";
+import type { Holdable, IntactRun, Need, OnCommit } from "../io/load-run.ts";
 import { type LoadedRun, loadRun } from "../io/load-run.ts";
 import { diesLoading, setAside } from "../io/set-aside.ts";
 import type { Log } from "../log.ts";
@@ -23,7 +24,7 @@ import type { ReadDeps } from "./reads.ts";
 import { Reads } from "./reads.ts";
 import { Trace, telemetry } from "./tracing.ts";
 
-export type DriveRunOptions = Pick<Partial<DriverParts>, "slot" | "onEvent"> & {
+export type DriveRunOptions = Pick<Partial<DriverParts>, "slot" | "memory" | "onEvent"> & {
   readonly agent: CompiledAgent | undefined;
   readonly explicit: boolean;
   readonly wake: boolean;
@@ -53,6 +54,7 @@ export async function driveRun(deps: Deps, lease: HeldLease, options: DriveRunOp
   let driver: Driver | undefined;
   try {
     driver = await driverFor(deps, lease, options);
+    if (!driver) return await giveBack(deps.store, lease.row, 0).then(() => undefined);
     const before = driver.parts.session.run.usage;
     await driver.drive();
     return await afterRelease(deps, driver, before);
@@ -69,13 +71,18 @@ function about({ id, row, epoch }: HeldLease): { run: string; agent: string; epo
   return { run: id, agent: row.agent, epoch };
 }
 
-async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions): Promise<Driver> {
-  const { agent, explicit, wake, slot, onEvent, fresh } = options;
+/** Undefined if the worker has no memory for the run. */
+async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions): Promise<Driver | undefined> {
+  const { agent, explicit, wake, slot, memory, onEvent, fresh } = options;
   if (diesLoading(lease.row)) throw setAside(lease.row);
   const secret = await deps.store.persist(() => deps.store.ready());
-  const { run, items, inboxRead, snapshots } = fresh
+  const load = (onCommit?: OnCommit): Promise<Holdable & IntactRun> =>
+    loadHeld(deps, lease, agent ? "prompt" : "control", onCommit);
+  const loaded = fresh
     ? { run: fresh, items: [], inboxRead: 0, snapshots: new SnapshotTaker() }
-    : await loadHeld(deps, lease, agent ? "prompt" : "control");
+    : await (memory ? memory.load(lease, load) : load());
+  if (!loaded) return undefined;
+  const { run, items, inboxRead, snapshots } = loaded;
   const { recoveries, mark, createdAt } = lease.row;
   const marks = { marked: mark !== null, startedMarked: mark !== null && createdAt >= mark.at };
   const reads = new Reads(deps, run, agent);
@@ -87,11 +94,16 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
   const loading = agent && !run.ending ? telemetry() : undefined;
   const api = loading && (await loading);
   const trace = api && agent && new Trace(api, agent, run);
-  return new Driver(deps, { lease, session, agent, reads, inboxRead, snapshots, trace, slot, onEvent });
+  return new Driver(deps, { lease, session, agent, reads, inboxRead, snapshots, trace, slot, memory, onEvent });
 }
 
-async function loadHeld({ store }: Deps, lease: HeldLease, need: Need): Promise<Holdable & IntactRun> {
-  const loaded = await store.persist(() => unlessGone(loadRun(store, lease.id, need)));
+async function loadHeld(
+  { store }: Deps,
+  lease: HeldLease,
+  need: Need,
+  onCommit?: OnCommit,
+): Promise<Holdable & IntactRun> {
+  const loaded = await store.persist(() => unlessGone(loadRun(store, lease.id, need, onCommit)));
   if (loaded?.row.epoch !== lease.epoch) throw new LeaseLost();
   if (loaded.error) throw loaded.error;
   return loaded;

@@ -4,6 +4,8 @@ import { machine } from "../../core/machine/machine.ts";
 import type { Call } from "../../core/state/call.ts";
 import { invariant } from "../../util/errors.ts";
 import { mapAtMost } from "../../util/map-at-most.ts";
+import type { Memory } from "../fleet/memory.ts";
+import type { Slots } from "../fleet/slots.ts";
 import type { Caller } from "./caller.ts";
 import type { ChildDeps } from "./children.ts";
 import { CHILDREN_AT_ONCE, tendChild } from "./children.ts";
@@ -16,16 +18,15 @@ import type { ToolCallDeps } from "./tool-call.ts";
 import { callTools, lateResult } from "./tool-call.ts";
 import type { Trace } from "./tracing.ts";
 
-/** A worker's slot, which a run gives up while it sleeps. */
-export type Slot = { release(): void; acquire(): Promise<void> };
-
 export type DriverDeps = CommitDeps & ModelCallDeps & ToolCallDeps & ChildDeps;
 
 export type DriverParts = CommitterParts & {
   readonly agent: CompiledAgent | undefined;
   readonly reads: Reads;
   readonly trace: Trace | undefined;
-  readonly slot: Slot | undefined;
+  /** A worker's slots, one of which the run gives up while it sleeps, and its bound on bytes. */
+  readonly slot: Slots | undefined;
+  readonly memory: Memory | undefined;
 };
 
 /** Does what the machine asks for one run: it commits, and only then acts. */
@@ -47,7 +48,7 @@ export class Driver {
 
   async drive(): Promise<void> {
     const { deps } = this;
-    const { lease, session } = this.parts;
+    const { lease, session, memory } = this.parts;
     const { time } = deps.store;
     const steps = machine(session);
     for (let result: unknown; ; ) {
@@ -60,6 +61,7 @@ export class Driver {
       if (lease.lost && step.value.do !== "commit" && step.value.do !== "dispatch") throw new LeaseLost();
       result = this.perform(step.value);
       if (result instanceof Promise) result = await result;
+      if (step.value.do === "model") memory?.weigh(lease, session.run);
     }
   }
 

@@ -3,13 +3,14 @@ import type { Clock } from "../../util/clock.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import type { Agents } from "../agents.ts";
 import type { DriveRun } from "../driver/drive-run.ts";
-import type { Slot } from "../driver/driver.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
 import { CrashIsolation, isSuspect, type Trial } from "./crash-isolation.ts";
 import type { HeldLease } from "./held-lease.ts";
 import type { Leases } from "./leases.ts";
+import { Memory } from "./memory.ts";
 import type { Presence } from "./presence.ts";
+import { Slots } from "./slots.ts";
 
 /** Hints can be lost, so the store is asked at least this often. */
 const POLL_MS = 1_000;
@@ -20,6 +21,8 @@ const MOST_CLAIMS = 256;
 const MOST_ASLEEP = 1_024;
 /** How long live holders have to renew, after an outage that may have outlasted their leases. */
 const GRACE_MS = 1_000;
+/** How long other workers have to take the runs that this one had no memory for. */
+const STAND_BACK_MS = 250;
 
 type Deps = {
   readonly agents: Agents;
@@ -33,22 +36,32 @@ type Deps = {
   readonly notifies: boolean;
 };
 
-/** Claims due runs and drives them, a bounded number at a time. */
-export class Worker implements Slot {
+export type WorkerBounds = { readonly concurrency: number; readonly memoryBytes: number };
+
+/** Claims due runs and drives them, within a bound on their number and one on their bytes. */
+export class Worker {
   private readonly deps: Deps;
   private readonly stopper: Stopper;
   private readonly suspects: CrashIsolation;
   private readonly mostHeld: number;
-  private free: number;
-  /** Runs that have slept, and wait for a slot before any new run gets one. */
-  private readonly woken: (() => void)[] = [];
+  private readonly slots: Slots;
+  private readonly memory: Memory;
+  /** The last look found no room to claim. */
+  private cramped = false;
   private readonly driving = new Map<HeldLease, Promise<void>>();
   private roused = false;
   private rouse: () => void = () => {};
 
-  constructor(deps: Deps, concurrency: number, stopper: Stopper) {
+  constructor(deps: Deps, { concurrency, memoryBytes }: WorkerBounds, stopper: Stopper) {
     this.deps = deps;
-    this.free = concurrency;
+    const onRoom = (): void => this.lookIfRoom();
+    const slots = new Slots(concurrency, onRoom);
+    this.slots = slots;
+    this.memory = new Memory(
+      { clock: deps.clock, slots, patienceMs: deps.store.leaseMs, onRoom },
+      memoryBytes,
+      concurrency,
+    );
     this.mostHeld = concurrency + MOST_ASLEEP;
     this.stopper = stopper;
     this.suspects = new CrashIsolation(deps);
@@ -57,12 +70,12 @@ export class Worker implements Slot {
   /** Resolves once it has been stopped, and every run that it held is released. */
   async work(): Promise<void> {
     const { deps, stopper } = this;
-    const unwatch = deps.store.watch(() => this.free > 0 && this.look());
+    const unwatch = deps.store.watch(() => this.room() > 0 && this.look());
     const unlisten = stopper.listen(() => {
       for (const lease of this.driving.keys()) lease.stop();
       this.look();
     });
-    deps.log({ level: "info", event: "worker.started", concurrency: this.free });
+    deps.log({ level: "info", event: "worker.started", concurrency: this.slots.free });
     // A store that is down is logged by its client. The worker outlasts it.
     await deps.presence.addWorkers(1).catch(() => {});
 
@@ -79,30 +92,26 @@ export class Worker implements Slot {
     deps.log({ level: "info", event: "worker.stopped" });
   }
 
-  release(): void {
-    const next = this.woken.shift();
-    if (next) next();
-    else if (this.free++ === 0) this.look();
-  }
-
-  acquire(): Promise<void> {
-    if (this.free === 0) return new Promise((resolve) => this.woken.push(resolve));
-    this.free--;
-    return Promise.resolve();
+  /** How many runs it may claim. One that waits for memory has lent its slot, and will want it back. */
+  private room(): number {
+    const { slots, memory } = this;
+    if (memory.full) return 0;
+    return Math.max(0, Math.min(slots.free - memory.waiting, this.mostHeld - this.driving.size, MOST_CLAIMS));
   }
 
   /** Gives how long to wait before claiming again. */
   private async claim(): Promise<number> {
     const { presence, store, leases } = this.deps;
-    const room = (): number => Math.min(this.free, this.mostHeld - this.driving.size, MOST_CLAIMS);
-    if (room() === 0) return POLL_MS;
+    this.cramped = this.room() === 0;
+    if (this.cramped) return POLL_MS;
     await presence.begin();
     // After an outage or a pause, its own runs look abandoned.
     if (store.fault?.code === "STORE_UNAVAILABLE" || leases.anyLapsed()) await leases.renewAll();
-    const graceMs = this.graceMs();
-    if (graceMs > 0) return graceMs;
-    const limit = room();
-    if (limit === 0 || this.stopper.stopped) return POLL_MS;
+    const graceMs = Math.max(this.graceMs(), this.memory.gaveBackAt + STAND_BACK_MS - this.deps.clock.monotonic());
+    if (graceMs > 0) return Math.ceil(graceMs);
+    const limit = this.room();
+    this.cramped = limit === 0;
+    if (this.cramped || this.stopper.stopped) return POLL_MS;
 
     const { rows, nextDueAt, now } = await store.claimDue(presence.agents, limit, this.deps.notifies);
     for (const row of rows) if (!isSuspect(row)) this.drive(row);
@@ -120,21 +129,28 @@ export class Worker implements Slot {
   }
 
   private drive(row: RunRow, trial?: Trial): void {
-    const { deps } = this;
+    const { deps, slots, memory } = this;
     const lease = deps.leases.hold(row);
     if (this.stopper.stopped) lease.stop();
     const agent = deps.agents.get(row.agent);
-    const driven = this.acquire()
-      .then(() => deps.driveRun(lease, { agent, explicit: false, wake: false, slot: this, onEvent: trial?.onEvent }))
+    const driven = slots
+      .acquire()
+      .then(() =>
+        deps.driveRun(lease, { agent, explicit: false, wake: false, slot: slots, memory, onEvent: trial?.onEvent }),
+      )
       // The fault is logged, and the run is taken up again once its lease has lapsed.
       .catch(() => {})
       .then(() => {
         trial?.end();
-        if (this.driving.size === this.mostHeld) this.look();
         this.driving.delete(lease);
-        this.release();
+        memory.free(lease);
+        slots.release();
       });
     this.driving.set(lease, driven);
+  }
+
+  private lookIfRoom(): void {
+    if (this.cramped && this.room() > 0) this.look();
   }
 
   private look(): void {

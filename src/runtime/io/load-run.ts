@@ -29,8 +29,16 @@ export type Need = "control" | "past" | "prompt" | "all";
 /** What its holder needs to append to a run. */
 export type Holdable = LoadedRun & { readonly inboxRead: number; readonly snapshots: SnapshotTaker };
 
+/** Told of the run as far as it has been folded. It may throw to end the load. */
+export type OnCommit = (run: RunState) => void;
+
 /** Checks all that it reads. The unread items are given apart, and are not applied. */
-export async function loadRun(store: StoreClient, id: string, need: Need = "control"): Promise<Holdable> {
+export async function loadRun(
+  store: StoreClient,
+  id: string,
+  need: Need = "control",
+  onCommit?: OnCommit,
+): Promise<Holdable> {
   const first = await firstPage(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
   if (isSetAside(first.row)) {
     const { row, now, inboxRead } = first;
@@ -39,7 +47,7 @@ export async function loadRun(store: StoreClient, id: string, need: Need = "cont
   const latest = await JournalReader.from(store, first);
   const { row, now, inboxRead } = latest.stored;
   try {
-    const { run, snapshots } = (await fold(store, latest, need)).chain;
+    const { run, snapshots } = (await fold(store, latest, need, onCommit)).chain;
     return { row, now, inboxRead, snapshots, run, items: checkedItems(latest.stored, run) };
   } catch (thrown) {
     if (thrown instanceof JournalError)
@@ -55,9 +63,18 @@ const KEEP_FROM: Readonly<Record<Need, (run: RunState) => number>> = {
   all: () => 0,
 };
 
-async function fold(store: StoreClient, latest: JournalReader, need: Need): Promise<JournalReader> {
+async function fold(
+  store: StoreClient,
+  latest: JournalReader,
+  need: Need,
+  onCommit?: OnCommit,
+): Promise<JournalReader> {
+  const keepFrom = (run: RunState): number => {
+    onCommit?.(run);
+    return KEEP_FROM[need](run);
+  };
   const { stored, chain } = latest;
-  await latest.fold(KEEP_FROM[need]);
+  await latest.fold(keepFrom);
   const { began } = chain;
   if (!began || need === "control") return latest;
 
@@ -66,7 +83,7 @@ async function fold(store: StoreClient, latest: JournalReader, need: Need): Prom
   let reader = latest;
   if (from !== began.seq) {
     reader = await JournalReader.open(store, stored.row.id, from);
-    await reader.asOf(stored).fold(KEEP_FROM[need]);
+    await reader.asOf(stored).fold(keepFrom);
     Object.assign(reader.chain.snapshots, { past: past && chain.snapshots.past, size: chain.snapshots.size });
   }
   const { transcript } = reader.chain.run;
