@@ -52,6 +52,7 @@ onEachDatabase((freshStore, database) => {
     expect(await store.load("other", 0, { bytes: 1 })).toBe("missing");
     expect([await store.past("r", 0, 9), await store.sharedText("x")]).toEqual([[], undefined]);
     expect([await store.wasPosted("r", "k"), await store.wasPosted("r", "other")]).toEqual([true, false]);
+    expect(await store.heads(["other", "r"])).toMatchObject([{ id: "r", seq: 4, lease: "none", unread: 0 }]);
     expect(await kit.list({ parent: "p", status: ["waiting"] })).toEqual(["r"]);
   });
 

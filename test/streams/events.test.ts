@@ -94,7 +94,9 @@ test("until: rest waits for every child, and ends though one is only suspended",
   void runtime.work();
   await until(async () => (await runtime.list({ status: "suspended" })).runs[0]);
   gate.resolve();
-  expect((await ended).filter(({ kind }) => kind === "observed")).toMatchObject([{ call: 1, output: "done" }]);
+  await ended;
+  const children = (await runtime.summaries({ parent: "r" })).runs;
+  expect(children.map(({ status }) => status).sort()).toEqual(["completed", "suspended"]);
 });
 
 test("a stream outlasts a short outage of the store", async () => {

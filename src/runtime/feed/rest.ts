@@ -4,7 +4,6 @@ import type { RunHead } from "../../stores/store.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { FeedParts } from "./run-feed.ts";
 
-/** A child that has ended or gone is not idle: its parent is about to hear of it. */
 export function isIdle(head: RunHead | undefined): head is RunHead {
   if (head?.lease !== "none" || head.status === "ready" || hasEnded(head.status)) return false;
   return head.unread === 0 || head.quarantined;
@@ -21,8 +20,12 @@ export class Descendants {
 
   async rest(children: readonly string[]): Promise<boolean> {
     const heads = await Promise.all(children.map((id) => this.parts.heads.of(id)));
-    if (!heads.every(isIdle)) return false;
-    for (const head of heads) if (!head.quarantined && !(await this.rest(await this.childrenOf(head)))) return false;
+    const live = heads.filter((head) => !head || !hasEnded(head.status));
+    if (!live.every(isIdle)) return false;
+    const drivable = live.filter(({ quarantined }) => !quarantined);
+    // A parent is about to be woken once the last child that can end has done so.
+    if (drivable.length === 0) return live.length === heads.length;
+    for (const head of drivable) if (!(await this.rest(await this.childrenOf(head)))) return false;
     return true;
   }
 
