@@ -2,6 +2,14 @@ import { DEPLOY_MUTANTS } from "./deploys.ts";
 import { FLEET_MUTANTS } from "./fleet.ts";
 import { MACHINE_MUTANTS } from "./machine.ts";
 import { PEOPLE_MUTANTS } from "./people.ts";
+import { SNAPSHOT_MUTANTS } from "./snapshots.ts";
 import { WRITE_MUTANTS } from "./writes.ts";
 
-export const MUTANTS = [...MACHINE_MUTANTS, ...WRITE_MUTANTS, ...PEOPLE_MUTANTS, ...DEPLOY_MUTANTS, ...FLEET_MUTANTS];
+export const MUTANTS = [
+  ...MACHINE_MUTANTS,
+  ...WRITE_MUTANTS,
+  ...PEOPLE_MUTANTS,
+  ...DEPLOY_MUTANTS,
+  ...FLEET_MUTANTS,
+  ...SNAPSHOT_MUTANTS,
+];

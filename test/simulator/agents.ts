@@ -2,7 +2,16 @@ import { z } from "zod";
 import { type Agent, defineAgent, defineTool } from "../../src/index.ts";
 import { type Outside, SETTLE_MS, TIMEOUT_MS } from "./outside.ts";
 import { type Provider, WINDOW_TOKENS } from "./provider.ts";
-import { centsOf, centsPerUnit, type Release, ruling, SHORT_LIMITS, TIGHT_TOOL_CALLS, versionOf } from "./releases.ts";
+import {
+  centsOf,
+  centsPerUnit,
+  type Release,
+  ruling,
+  SHORT_LIMITS,
+  SNAPSHOT_BYTES,
+  TIGHT_TOOL_CALLS,
+  versionOf,
+} from "./releases.ts";
 
 /** The agents are defined once for each release, and reach the simulation that is running through this. */
 export const surroundings = {} as { outside: Outside; provider: Provider };
@@ -17,13 +26,15 @@ function once<S extends z.ZodType>(schema: S): S {
 const Query = once(z.object({ op: z.string() }));
 const Amount = once(z.object({ op: z.string(), amount: z.number() }));
 const Order = once(z.object({ op: z.string(), amount: z.number(), order: z.number() }));
-const State = once(z.object({ v: z.number(), total: z.number(), messages: z.number() }));
+const State = once(z.object({ v: z.number(), total: z.number(), messages: z.number(), notes: z.string().optional() }));
 const Job = once(z.object({ op: z.string() }));
+
+const FILLER = "filler ".repeat(300);
 
 function toolsOf(release: Release) {
   const tool = (name: string, inputSchema: z.ZodType, settings: object) =>
     defineTool({
-      description: name,
+      description: release.bulk === "bulky" && name === "pay" ? FILLER : name,
       inputSchema,
       timeoutMs: TIMEOUT_MS,
       execute: (input, context) => surroundings.outside.call(name, input as never, context),
@@ -71,6 +82,8 @@ function settingsOf(release: Release) {
       hookMs: 2_000,
       modelMs: 3_000,
       resultBytes: 4_096,
+      snapshotBytes: SNAPSHOT_BYTES[release.snapshots],
+      ...(release.bulk === "short history" && { historyBytes: 1_000 }),
       ...(release.limits === "short limits" && SHORT_LIMITS),
     },
     policy: {
@@ -97,7 +110,7 @@ function stagesOf(release: Release) {
     migrations: version === 2 ? { 2: { from: State, migrate } } : {},
     initialize({ task }) {
       ran("initialize", task);
-      return { v: version, total: 0, messages: 0 };
+      return { v: version, total: 0, messages: 0, ...(release.bulk === "bulky" && { notes: FILLER }) };
     },
     observe({ task, state }) {
       ran("observe", task, state);

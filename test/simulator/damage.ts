@@ -34,6 +34,12 @@ export class Damage {
     return this.harms.has(run);
   }
 
+  /** This release cannot use the snapshots of a later one. */
+  isFromLaterRelease(run: string) {
+    const harm = this.harms.get(run);
+    return harm !== undefined && "how" in harm && harm.how in FROM_LATER_RELEASE;
+  }
+
   toCommit(run: string, last: number) {
     if (this.has(run)) return;
     const { world } = this;
@@ -42,7 +48,7 @@ export class Damage {
     const seq = world.random.chance(0.5) ? last : world.random.between(1, last);
     this.harms.set(run, { seq, how });
     world.count(how, `${run} #${seq}`);
-    world.record({ kind: "damage", run, how });
+    world.record({ kind: "damage", run, how, seq });
   }
 
   toItem(run: string, item: number, copied?: string) {

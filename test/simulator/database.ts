@@ -1,5 +1,6 @@
 import { type Append, type InboxItem, KeelsonError, type NewRun, type RunRow, type Store } from "../../src/index.ts";
 import { type RestorableStore, restorableStore } from "../../src/stores/memory.ts";
+import { Copies } from "./copies.ts";
 import { Damage } from "./damage.ts";
 import { never, type Process } from "./process.ts";
 import type { World } from "./world.ts";
@@ -46,6 +47,8 @@ export class Database {
   onCommit: (run: string) => void = () => {};
   private readonly world: World;
   private readonly disk: RestorableStore;
+  private readonly copies: Copies;
+  private readonly shared = new Map<string, unknown>();
   private restores = 0;
   private stored = new Set<string>();
   /** The bodies that each run's inbox has been given. */
@@ -64,6 +67,7 @@ export class Database {
       },
     });
     this.store = this.disk.store;
+    this.copies = new Copies(world, this.store);
   }
 
   /** Gives a function that loses all that is stored from now on. `quiet` is what the store then makes of the lost attempts. */
@@ -121,7 +125,7 @@ export class Database {
       const apply = async () => {
         // A request to the old server never reaches the restored one.
         if (restores !== this.restores) return never();
-        const answer = await (this.store[method] as Any)(...args);
+        const answer = await this.answer(method, args);
         this.witness(process, method, args, answer);
         return this.asRead(method, args, answer);
       };
@@ -145,6 +149,13 @@ export class Database {
     });
   }
 
+  private answer(method: Method, args: Any[]): Promise<Any> {
+    const [run, after, page] = args;
+    if (method === "past") return this.copies.past(run, after, page);
+    if (method !== "load") return (this.store[method] as Any)(...args);
+    return this.copies.load(run, after, page && this.damage.isFromLaterRelease(run) ? { bytes: page.bytes } : page);
+  }
+
   private witness(by: Process, method: Method, [first, second]: Any[], answer: Any) {
     const { world } = this;
     const claim = ({ id, epoch }: Pick<RunRow, "id" | "epoch">) => {
@@ -155,6 +166,10 @@ export class Database {
     if (fatal && answer.row.leaseUntil !== null && this.holders.get(first) === by && by.release && !by.dead) {
       world.record({ kind: "fatal load", run: first });
       by.crash();
+    }
+    if (method === "create" || method === "append") {
+      for (const { digest, text } of (first as Append[]).flatMap(({ shared }) => shared ?? []))
+        this.shared.set(digest, JSON.parse(text));
     }
     if (method === "claimDue") answer.rows.forEach(claim);
     if (method === "claim" && answer.kind === "claimed") claim(answer.row);
@@ -183,20 +198,26 @@ export class Database {
       }
     }
     if (method !== "append") return;
-    for (const [at, { id, epoch, commit, inboxRead }] of (first as Append[]).entries()) {
+    for (const [at, append] of (first as Append[]).entries()) {
+      const { id, epoch, commit, inboxRead, snapshot } = append;
       if (answer.results[at].kind !== "stored") continue;
-      if (commit && !this.stored.has(commit.digest)) this.commit(by, id, epoch, commit.text, commit.digest);
+      if (commit && !this.stored.has(commit.digest)) {
+        this.copies.stored(append);
+        this.commit(by, id, epoch, commit.text, commit.digest, snapshot?.keepFrom);
+      }
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }
   }
 
-  private commit(by: Process, run: string, epoch: number, text: string, digest: string) {
+  private commit(by: Process, run: string, epoch: number, text: string, digest: string, wakeFrom?: number) {
     const commit = JSON.parse(text);
+    for (const { revision } of commit.entries)
+      if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
     this.stored.add(digest);
     if (by.dead) this.leftByTheDead.add(run);
     else this.leftByTheDead.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
-    this.world.record({ kind: "commit", run, epoch, by, text, commit });
+    this.world.record({ kind: "commit", run, epoch, by, text, commit, wakeFrom });
     this.onCommit(run);
   }
 

@@ -1,5 +1,19 @@
 import type { Random } from "./random.ts";
 
+/** These must cost nothing but time, so they go on when the others stop. */
+const TO_COPIES = {
+  "snapshot torn": 0.05,
+  "snapshot swapped": 0.05,
+  "snapshot removed": 0.05,
+  "snapshot edited": 0.15,
+  "snapshot rolled back": 0.15,
+  "past torn": 0.1,
+  "past swapped": 0.15,
+  "past removed": 0.1,
+  "past rolled back": 0.1,
+  "past edited": 0.4,
+} as const;
+
 /** Each fault, with its chance at each opportunity in a seed that has it at full strength. */
 export const FAULTS = {
   crash: 0.03,
@@ -30,10 +44,15 @@ export const FAULTS = {
   "model ends badly": 0.1,
   "model call malformed": 0.1,
   "model restates a write": 0.4,
+  ...TO_COPIES,
 } as const;
 
 export type Fault = keyof typeof FAULTS;
 export type Rates = Partial<Record<Fault, number>>;
+
+export function lasting(rates: Rates): Rates {
+  return Object.fromEntries(Object.entries(rates).filter(([fault]) => fault in TO_COPIES));
+}
 
 /** A seed has only some of the faults. With all of them at once, the common ones would hide the rare ones. */
 export function ratesFor(random: Random): Rates {

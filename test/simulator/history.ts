@@ -11,10 +11,13 @@ export type Meant = { readonly tool: string; readonly op: string; readonly cents
 /** What the store and the outside world saw. It is all that the checker is given. */
 export type Happening =
   | { kind: "claim"; run: string; epoch: number; by: Origin }
-  | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit }
+  /** `commit` has its shared texts in place. With a snapshot, `wakeFrom` is the first commit that a wake still reads. */
+  | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; wakeFrom?: number }
   | { kind: "post"; run: string; item: string }
   | { kind: "consumed"; run: string; through: number }
-  | { kind: "damage"; run: string; how: string; item?: number }
+  | { kind: "damage"; run: string; how: string; seq?: number; item?: number }
+  | { kind: "copy harmed"; run: string }
+  | { kind: "verified"; run: string; code: string | undefined }
   | { kind: "restored"; run: string }
   | { kind: "backup" | "store restored" }
   | { kind: "deleted"; run: string }

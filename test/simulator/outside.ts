@@ -8,7 +8,7 @@ export const TIMEOUT_MS = 1_000;
 export const SETTLE_MS = 2_000;
 
 type Input = { readonly op: string; readonly order?: number };
-type Receipt = { readonly cents: number };
+type Receipt = { readonly cents: number; readonly memo?: string };
 
 /** What the tools and hooks act on. Only `email` and `charge` honour the idempotency key. */
 export class Outside {
@@ -140,9 +140,10 @@ export class Outside {
     this.world.record({ kind: "effect", ...sent, op: input.op, cents, deed, replayed });
     if (replayed) return first;
     this.deeds.add(deed);
-    this.receipts.set(key, first ?? { cents });
+    const receipt = by.release?.bulk === "bulky" ? { cents, memo: "memo ".repeat(60) } : { cents };
+    this.receipts.set(key, first ?? receipt);
     if (tool === "ship" && input.order === 1) this.base++;
-    return { cents };
+    return receipt;
   }
 
   private read() {

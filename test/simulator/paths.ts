@@ -42,6 +42,14 @@ export const REQUIRED = {
     ...["lateWrite", "acknowledged", "answer refused while awaited", "too old to retry", "blocked NO_PROGRESS"],
     ...["asked about restored", "delayed after a restore", "confirmed"],
     ...["blocked REPLY_INCOMPLETE", "unanswered REPLY_INCOMPLETE"],
+    ...[
+      "snapshot",
+      "wake skips commits",
+      "patch",
+      "shared text",
+      "large result recalled",
+      "damage found only by verify",
+    ],
     ...["restated", "decision on the budget", "request kept from older code", "decision refused MIGRATION_MISSING"],
   ],
 };
@@ -54,12 +62,28 @@ export function unreached(tally: Tally) {
 
 /** The decisions that a history shows the runtime to have made, once for each time. */
 export function* decisionsIn(history: readonly Fact[]) {
+  const readable = new Set<string>();
   for (const fact of history) {
+    if (fact.kind === "commit") yield* encodingsOf(fact);
+    if (fact.kind === "rest") readable[fact.view.reason?.code === "JOURNAL_DAMAGED" ? "delete" : "add"](fact.run);
+    if (fact.kind === "verified" && fact.code === "JOURNAL_DAMAGED" && readable.has(fact.run))
+      yield "damage found only by verify";
     if (fact.kind === "commit") for (const entry of fact.commit.entries) yield* decisionsOf(entry);
     if (fact.kind === "rest") yield `rests ${fact.view.status}`;
     if (fact.kind === "rest" && !fact.view.revision) yield `quarantined ${fact.view.reason?.code}`;
     if (fact.kind === "final") yield `${fact.view.parent ? "child" : "run"} ${fact.view.status}`;
   }
+}
+
+function encodingsOf({ text, commit, wakeFrom }: Extract<Fact, { kind: "commit" }>) {
+  const recalled = commit.entries.some((entry) => entry.kind === "duplicate" && JSON.stringify(entry).includes("memo"));
+  return [
+    ...when(commit.snapshot, "snapshot"),
+    ...when(wakeFrom && wakeFrom < commit.seq, "wake skips commits"),
+    ...when(text.includes('"patch":'), "patch"),
+    ...when(text.includes('"tools":"'), "shared text"),
+    ...when(recalled, "large result recalled"),
+  ];
 }
 
 function decisionsOf(entry: Entry): readonly string[] {

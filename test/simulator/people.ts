@@ -100,6 +100,11 @@ export class People {
     return this.anywhere(`extend ${id}`, (runtime) => runtime.extend(id, { budget: Object.fromEntries(more) }));
   }
 
+  async verify(run: string) {
+    const found = await this.fleet.ask(this.desk, `verify ${run}`, (runtime) => runtime.verify(run));
+    if (found) this.world.record({ kind: "verified", run, code: found.problems[0]?.reason.code });
+  }
+
   look(id: string) {
     return this.fleet.ask(this.desk, `get ${id}`, (runtime) => runtime.get(id));
   }

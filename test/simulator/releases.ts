@@ -11,9 +11,12 @@ const OPTIONS = {
   instructions: ["Settle the account.", "Settle the account today."],
   /** A tight budget allows `TIGHT_TOOL_CALLS`. */
   budget: ["ample", "tight"],
-  /** No deploy changes these two. */
+  /** No deploy changes these. */
   messages: ["with receive", "without receive"],
   limits: ["usual limits", "short limits"],
+  snapshots: ["snapshots always", "snapshots always", "snapshots often", "snapshots seldom"],
+  /** A bulky agent's state is stored as patches, its clerk's contracts are shared too, and its writes give large results. */
+  bulk: ["slim", "slim", "bulky", "short history"],
 } as const;
 
 /** One deployable version of the simulated agents. */
@@ -23,7 +26,8 @@ export function firstRelease(random: Random): Release {
   const [policy, model] = [random.pick(OPTIONS.policy), random.pick(OPTIONS.model)];
   const [messages, limits] = [random.pick(OPTIONS.messages), random.pick(OPTIONS.limits)];
   const [instructions] = OPTIONS.instructions;
-  return { policy, model, effort: "low", pay: "1", state: "1", instructions, budget: "ample", messages, limits };
+  const fixed = { messages, limits, snapshots: random.pick(OPTIONS.snapshots), bulk: random.pick(OPTIONS.bulk) };
+  return { policy, model, effort: "low", pay: "1", state: "1", instructions, budget: "ample", ...fixed };
 }
 
 const DEPLOYED = [
@@ -64,6 +68,7 @@ export function readsPay(release: Release, version: number) {
 }
 
 export const TIGHT_TOOL_CALLS = 2;
+export const SNAPSHOT_BYTES = { "snapshots always": 1, "snapshots often": 1_000, "snapshots seldom": 16_384 };
 export const SHORT_LIMITS = { approvalMs: 1_500, evidenceMs: 1_500, idempotentMs: 2_500, turnsWithoutProgress: 2 };
 
 export const WRITES = ["pay", "ship", "email", "charge", "ping"];

@@ -1,6 +1,7 @@
 import type { Run, RunRow } from "../../src/index.ts";
 import { surroundings } from "./agents.ts";
 import { Database } from "./database.ts";
+import { lasting } from "./faults.ts";
 import { Fleet } from "./fleet.ts";
 import { Outside } from "./outside.ts";
 import { People } from "./people.ts";
@@ -51,6 +52,7 @@ export class Story {
     for (const { id } of await this.database.rows()) {
       const { commits } = (await this.database.store.load(id)) as { commits: readonly string[] };
       this.world.record({ kind: "final", run: id, view: await this.view(id), commits });
+      await this.people.verify(id);
     }
   }
 
@@ -188,7 +190,7 @@ export class Story {
   private async calm() {
     const { world, fleet } = this;
     world.note("--- the faults stop ---");
-    world.rates = {};
+    world.rates = lasting(world.rates);
     this.provider.poisoned = undefined;
     this.people.calm = true;
     const hadSilentWorkers = fleet.silentShare > 0;
@@ -254,6 +256,7 @@ export class Story {
   private async attend({ id, status, reason, pending, ...rest }: Run, row?: RunRow) {
     const { people, database } = this;
     if (row && (database.damage.has(id) || row.quarantine)) {
+      await people.verify(id);
       database.damage.restore(id);
       // The store keeps the quarantine until a resume has read the run afresh.
       for (let tries = 0; tries < 10 && !(await people.resume(id)); tries++) await this.world.sleep(1_000);

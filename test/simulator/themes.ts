@@ -48,6 +48,13 @@ const THEMES: readonly Theme[] = [
   { tools: ["clerk", "pay", "pay"], disturbances: ["message", "interrupt", "base moved"], chatter: 0.1 },
   { tools: ["pay"], disturbances: ["rollback"], deployedBefore: true, runs: 3 },
   { tools: ["clerk", "pay"], disturbances: ["cancel", "disk fault"], runs: 3, chatter: 0.1 },
+  {
+    tools: ["pay", "email", "ship"],
+    rates: { "past edited": 0.8, crash: 0.02 },
+    release: { snapshots: "snapshots always", bulk: "short history" },
+    disturbances: ["worker killed", "deploy", "disk fault"],
+    repeats: 0.5,
+  },
   { ...RESTORE, repeats: 0.8 },
   { ...RESTORE, tools: ["ship"], runs: 3, repeats: 0.8 },
   { ...RESTORE, tools: ["ship", "charge"], rates: { ...RESTORE.rates, "tool request lands late": 0.7 } },

@@ -74,7 +74,7 @@ export function shopAt(ledgerPath: string, policy: string) {
         authorize: ({ call }) =>
           isDenied(call.tool, policy) ? deny("Not allowed.") : call.tool === "refund" ? ask("A refund.") : allow(),
       },
-      limits: { settleMs: SETTLE_MS },
+      limits: { settleMs: SETTLE_MS, snapshotBytes: 512 },
       stateSchema: z.object({ turns: z.int() }),
       initialize: () => ({ turns: 0 }),
       reduce({ state: { turns }, text, now }) {

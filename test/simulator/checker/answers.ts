@@ -14,7 +14,10 @@ export function wholeAnswers(): Rule {
         broken.set(book, whole ? 0 : streak + 1);
       }
       if (entry.kind === "transition" && entry.stage === "reduce" && streak > 0) {
-        must(entry.next === "continue" && entry.state === undefined, () => `${run} took a broken reply for an answer`);
+        must(
+          entry.next === "continue" && entry.state === undefined && !("patch" in entry),
+          () => `${run} took a broken reply for an answer`,
+        );
       }
       if (entry.kind === "summary") must(entry.text === SUMMARY, () => `${run} stored a broken summary`);
       if (entry.kind === "request") must(streak < 4, () => `${run} went on after ${streak} broken replies`);

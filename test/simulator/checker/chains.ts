@@ -8,15 +8,27 @@ const DAMAGE_CODES = ["JOURNAL_DAMAGED", "FORMAT_UNKNOWN"];
 export function oneHistory(books: Books): Rule {
   const chains = new Map<string, string[]>();
   /** A worker that had read the run before the damage may go on. */
-  const damaged = new Map<
-    string,
-    { readonly epoch: number; readonly how: string; readonly item: number | undefined }
-  >();
+  const damaged = new Map<string, FactOf<"damage"> & { readonly epoch: number }>();
+  /** The first commit that a view reads, and that a wake reads. Only `verify` must find damage before those. */
+  const reach = new Map<string, { readonly view: number; readonly wake: number }>();
+  /** A reader that cannot use a snapshot or the past reads further back. */
+  const harmed = new Set<string>();
   const sent = new Set<string>();
   const journaled = new Set<string>();
   const cancels = new Set<string>();
 
-  function committed({ run, epoch, by, text, commit }: FactOf<"commit">) {
+  function isWithinReach(run: string, reader: "view" | "wake") {
+    const damage = damaged.get(run);
+    if (!damage) return false;
+    return damage.how in FROM_LATER_RELEASE || (damage.seq ?? Infinity) >= (reach.get(run)?.[reader] ?? 0);
+  }
+
+  function codeFor(run: string) {
+    const how = damaged.get(run)?.how;
+    return how && (how in FROM_LATER_RELEASE ? "FORMAT_UNKNOWN" : "JOURNAL_DAMAGED");
+  }
+
+  function committed({ run, epoch, by, text, commit, wakeFrom }: FactOf<"commit">) {
     const chain = chains.get(run) ?? [];
     const [book, last] = [books.of(run), chain.at(-1)];
     const follows = commit.seq === chain.length + 1 && commit.prev === (last ? hash("sha256", last) : null);
@@ -24,7 +36,9 @@ export function oneHistory(books: Books): Rule {
     must(epoch === book.epoch, () => `${run} was written at epoch ${epoch}, after a claim at epoch ${book.epoch}`);
     must(!last || by.name === book.holder, () => `${run} was written by ${by.name}, and ${book.holder} holds it`);
     const damage = damaged.get(run);
-    must(!damage || damage.item || epoch <= damage.epoch, () => `${run} was read with damage, and driven on`);
+    const read = damage && !damage.item && epoch > damage.epoch && isWithinReach(run, "wake");
+    must(!read, () => `${run} was read with damage, and driven on`);
+    if (wakeFrom !== undefined) reach.set(run, { view: commit.seq, wake: wakeFrom });
     chain.push(text);
     chains.set(run, chain);
   }
@@ -33,14 +47,11 @@ export function oneHistory(books: Books): Rule {
     // A run that is set aside is not read, so its damage shows only once it is resumed.
     if (!view.readable && view.reason?.code === "RECOVERY_LOOP") return;
     const reported = view.status === "blocked" && DAMAGE_CODES.includes(view.reason?.code ?? "");
-    must(
-      reported === damaged.has(run),
-      () => `${run} is ${reported ? "whole, and shown as damaged" : "damaged, and not shown so"}`,
-    );
-    const how = damaged.get(run)?.how;
-    if (!how) return;
-    const code = how in FROM_LATER_RELEASE ? "FORMAT_UNKNOWN" : "JOURNAL_DAMAGED";
-    must(view.reason?.code === code, () => `${run} is shown as ${view.reason?.code} after: ${how}`);
+    must(reported || !isWithinReach(run, "view"), () => `${run} is damaged, and not shown so`);
+    if (!reported) return;
+    must(damaged.has(run), () => `${run} is whole, and shown as damaged`);
+    must(isWithinReach(run, "wake") || harmed.has(run), () => `${run} was read from before its snapshots`);
+    must(view.reason?.code === codeFor(run), () => `${run} is shown as ${view.reason?.code}, not ${codeFor(run)}`);
   }
 
   function ended({ run, commits, view }: FactOf<"final">) {
@@ -57,8 +68,15 @@ export function oneHistory(books: Books): Rule {
     name: "P4",
     fact(fact) {
       if (fact.kind === "commit") committed(fact);
-      if (fact.kind === "damage")
-        damaged.set(fact.run, { epoch: books.of(fact.run).epoch, how: fact.how, item: fact.item });
+      if (fact.kind === "damage") damaged.set(fact.run, { ...fact, epoch: books.of(fact.run).epoch });
+      if (fact.kind === "copy harmed") harmed.add(fact.run);
+      if (fact.kind === "verified") {
+        const { run, code } = fact;
+        must(
+          code === codeFor(run),
+          () => `verify finds ${code ?? "nothing"} in ${run}, not ${codeFor(run) ?? "nothing"}`,
+        );
+      }
       if (fact.kind === "restored") damaged.delete(fact.run);
       if (fact.kind === "sent") sent.add(`${fact.run} ${fact.id}`);
       if (fact.kind === "cancelled") cancels.add(fact.run);

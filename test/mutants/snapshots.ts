@@ -1,0 +1,42 @@
+// Bugs in reading a run from a snapshot in place of its whole journal.
+import type { Mutant } from "./mutant.ts";
+
+const TAKER = "core/state/snapshot-taker.ts";
+
+export const SNAPSHOT_MUTANTS: readonly Mutant[] = [
+  {
+    name: "trust a snapshot without its digest",
+    rules: ["P4", "P6"],
+    edits: [["core/state/chain-reader.ts", "stated.digest !== sha256(snapshot)", '!snapshot.endsWith("}}")']],
+  },
+  {
+    name: "trust an unchecked piece of the past",
+    rules: ["P1"],
+    edits: [
+      ["runtime/io/load-past.ts", "read.digest === wanted.digest", "read.count === wanted.count"],
+      ["runtime/commands/verify.ts", "(!past || isSameJson(", "(true || isSameJson("],
+    ],
+  },
+  {
+    name: "wake from a snapshot that is too late for the stages to replay",
+    rules: ["P5"],
+    edits: [[TAKER, " && position <= run.segment.from", ""]],
+  },
+  {
+    name: "wake from a snapshot that is too late for the prompt",
+    rules: ["P1"],
+    edits: [
+      [TAKER, "exchanges <= promptStart(run) && ", ""],
+      [
+        "core/state/transcript.ts",
+        "invariant(from >= transcript.from, ",
+        "from = Math.max(from, transcript.from);\n  void (",
+      ],
+    ],
+  },
+  {
+    name: "forget the writes that were given up",
+    rules: ["P1"],
+    edits: [["core/state/fold-turns.ts", "if (mayReportLate(call)) run.givenUp", "if (false) run.givenUp"]],
+  },
+];
