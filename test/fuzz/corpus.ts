@@ -1,3 +1,6 @@
+import { sharedTextOf } from "../../src/journal/packing.ts";
+import type { Revision } from "../../src/journal/terms.ts";
+import type { NewSnapshot } from "../../src/stores/store.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { agentOf, surroundings } from "../simulator/agents.ts";
 import type { Release } from "../simulator/releases.ts";
@@ -9,20 +12,32 @@ export const settings = {
   scale: Number(process.env.FUZZ_SCALE ?? 1),
 };
 
-export type Sample = { readonly id: string; readonly commits: string[]; readonly releases: (Release | undefined)[] };
+export type Sample = {
+  readonly id: string;
+  readonly commits: string[];
+  readonly releases: (Release | undefined)[];
+  readonly snapshots: (NewSnapshot | undefined)[];
+};
 
 /** Real journals and inbox items to start from, with every kind of entry that the simulator reaches. */
 export const samples: Sample[] = [];
 export const items: object[] = [];
+/** The texts that those journals refer to, by digest. */
+const shared = new Map<string, string>();
 
 for (const seed of range(0, 80)) {
   const runs = new Map<string, Sample>();
   for (const fact of (await simulate(seed)).history) {
     if (fact.kind === "post") items.push(JSON.parse(fact.item));
     if (fact.kind !== "commit") continue;
-    const sample = runs.get(fact.run) ?? { id: fact.run, commits: [], releases: [] };
+    const sample = runs.get(fact.run) ?? { id: fact.run, commits: [], releases: [], snapshots: [] };
     runs.set(fact.run, sample);
+    for (const { revision } of fact.commit.entries as { revision?: Revision }[]) {
+      const text = revision && sharedTextOf(revision);
+      if (text) shared.set(text.digest, text.text);
+    }
     sample.commits.push(fact.text);
+    sample.snapshots.push(fact.snapshot);
     sample.releases.push(fact.by.release);
   }
   samples.push(...runs.values());
@@ -39,6 +54,11 @@ Object.assign(surroundings, {
     stageRan: () => {},
   },
 });
+
+export function sharedBy(commits: readonly string[]) {
+  const all = [...shared].map(([digest, text]) => ({ digest, text }));
+  return all.filter(({ digest }) => commits.some((text) => text.includes(digest)));
+}
 
 /** The code that wrote the sample's first `length` commits. */
 export function agentFor({ releases }: Sample, length: number) {

@@ -1,8 +1,17 @@
 import { expect } from "vitest";
-import { type Agent, createRuntime, KeelsonError, memoryStore, type Runtime, type Store } from "../../src/index.ts";
+import {
+  type Agent,
+  type Append,
+  createRuntime,
+  KeelsonError,
+  memoryStore,
+  type Runtime,
+  type Store,
+} from "../../src/index.ts";
 import { sha256 } from "../../src/journal/canonical.ts";
 import { manualClock } from "../../src/testing/manual-clock.ts";
 import { START } from "../simulator/world.ts";
+import { type Sample, sharedBy } from "./corpus.ts";
 
 /** Work is bounded by count, not by time, so that the bound holds on any machine. */
 const MOST_STORE_CALLS = 1_500;
@@ -12,10 +21,34 @@ export function headOf(commits: readonly string[]) {
 }
 
 /** Puts commits in a store as they are, under the names that the run had before it was changed. */
-export async function plant(store: Store, original: string, commits: readonly string[], head = headOf(commits)) {
+export async function plant(
+  store: Store,
+  original: string,
+  commits: readonly string[],
+  head = headOf(commits),
+  shared = sharedBy(commits),
+) {
   const { id, agent, parent } = JSON.parse(original).entries[0];
   const start = { status: "ready", due: true } as const;
-  await store.create([{ id, agent, parent: parent?.id ?? null, labels: {}, head, commits, start }]);
+  await store.create([{ id, agent, parent: parent?.id ?? null, labels: {}, head, commits, start, shared }]);
+}
+
+/** Stores commits one at a time, each with its snapshot. */
+export async function plantWithSnapshots(
+  store: Store,
+  id: string,
+  commits: readonly string[],
+  snapshots: Sample["snapshots"],
+) {
+  await plant(store, commits[0], commits.slice(0, 1), undefined, sharedBy(commits));
+  await store.claim(id, { leaseMs: 1_000, explicit: true });
+  const append = (count: number, rest: Partial<Append>) =>
+    store.append([
+      { id, epoch: 1, head: headOf(commits.slice(0, count)), inboxRead: 0, guarded: false, progress: true, ...rest },
+    ]);
+  for (let at = 1; at < commits.length; at++)
+    await append(at, { commit: { text: commits[at], digest: sha256(commits[at]) }, snapshot: snapshots[at] });
+  await append(commits.length, { release: { status: "ready", wakeAt: null, onCode: false, quarantine: null } });
 }
 
 /** The call's value, or its code. Anything else that it throws is a failure. */

@@ -2,10 +2,10 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { verifyExport } from "../../src/index.ts";
 import { sealItem } from "../../src/journal/inbox.ts";
-import { endLine } from "../../src/runtime/io/export-file.ts";
+import { endLine, sharedLine } from "../../src/runtime/io/export-file.ts";
 import { spawnScript } from "../support/processes.ts";
-import { agentFor, items, settings } from "./corpus.ts";
-import { coded, exercise, headOf, onBench, plant } from "./exercise.ts";
+import { agentFor, items, settings, sharedBy } from "./corpus.ts";
+import { coded, exercise, headOf, onBench, plant, plantWithSnapshots } from "./exercise.ts";
 import { edit, editFields, forge, junk, prefix, scribble } from "./mutations.ts";
 
 const timeout = 120_000 * settings.scale;
@@ -32,7 +32,12 @@ async function fuzz<T extends [unknown, ...unknown[]]>(
 }
 
 const exportOf = (commits: readonly string[]) =>
-  [...commits, endLine(headOf(commits), { moved: true, part: 1, parts: 1 }), ""].join("\n");
+  [
+    ...sharedBy(commits).map(sharedLine),
+    ...commits,
+    endLine(headOf(commits), { moved: true, part: 1, parts: 1 }),
+    "",
+  ].join("\n");
 
 describe("the journal reader", { timeout }, () => {
   test("quarantines a run in which any bytes have changed", async () => {
@@ -56,6 +61,41 @@ describe("the journal reader", { timeout }, () => {
     );
     expect(valid).toBeGreaterThan(0.15);
     expect(valid).toBeLessThan(0.85);
+  });
+});
+
+describe("what is kept beside a journal", { timeout }, () => {
+  test("changed bytes in snapshots or the past change nothing that is read", async () => {
+    const taken = await fuzz(
+      60,
+      [prefix, garble, fc.constantFrom("text", "past")],
+      async ({ sample, commits }, change, part) => {
+        const read = (snapshots: typeof sample.snapshots) =>
+          onBench(agentFor(sample, commits.length), async (bench) => {
+            await plantWithSnapshots(bench.store, sample.id, commits, snapshots);
+            const views = [await bench.runtime.get(sample.id), await bench.runtime.checkpoint(sample.id)];
+            expect(await exercise(bench, sample.id)).toBe(true);
+            return views;
+          });
+        const changed = sample.snapshots.map((each) => (each?.[part] ? { ...each, [part]: change(each[part]) } : each));
+        expect(await read(changed)).toEqual(await read([]));
+        return changed.slice(0, commits.length).some(Boolean);
+      },
+    );
+    expect(taken).toBeGreaterThan(0.3);
+  });
+
+  test("verify finds changed bytes in a shared text", async () => {
+    await fuzz(30, [prefix, garble], ({ sample, commits }, change) =>
+      onBench(agentFor(sample, commits.length), async (bench) => {
+        const shared = sharedBy(commits);
+        const changed = shared.map(({ digest, text }) => ({ digest, text: change(text) }));
+        await plant(bench.store, commits[0], commits, undefined, changed);
+        const { ok } = await bench.runtime.verify(sample.id);
+        expect(ok).toBe(changed.every(({ text }, at) => text === shared[at].text));
+        return ok;
+      }),
+    );
   });
 });
 
@@ -103,7 +143,7 @@ describe("import", { timeout }, () => {
   test("stores nothing from changed bytes, unless only the space between lines has changed", async () => {
     await fuzz(300, [prefix, garble], (run, change) =>
       importing(run, change(exportOf(run.commits)), (exported) =>
-        expect(exported.split("\n").slice(0, -2)).toEqual(run.commits),
+        expect(exported.split("\n").filter((line) => line.startsWith('{"at":'))).toEqual(run.commits),
       ),
     );
   });

@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { NO_USAGE } from "../../src/core/state/budget.ts";
 import { apply, begin } from "../../src/core/state/fold.ts";
-import { canonical } from "../../src/journal/canonical.ts";
-import { changedUsage, encodeCommit, NO_HEAD } from "../../src/journal/commit.ts";
+import { canonical, sha256 } from "../../src/journal/canonical.ts";
+import { changedUsage, FORMAT, NO_HEAD } from "../../src/journal/commit.ts";
 import { items, samples } from "./corpus.ts";
 
 const LONGEST = 14;
@@ -105,7 +105,7 @@ export function forge(texts: readonly string[], edits: readonly Edit[]) {
   }
 
   let [head, run] = [NO_HEAD, undefined];
-  const forged = commits.map(({ at, entries }) => {
+  const forged = commits.map(({ at, entries, snapshot }) => {
     const before = run?.usage ?? NO_USAGE;
     let usage = {};
     try {
@@ -117,9 +117,11 @@ export function forge(texts: readonly string[], edits: readonly Edit[]) {
     } catch {
       // The reader must refuse this commit.
     }
-    const encoded = encodeCommit(head, { at, entries, usage });
-    head = encoded.head;
-    return encoded.text;
+    // The entries stay packed, so edits also reach patches and the digests of shared texts.
+    const seq = head.seq + 1;
+    const text = canonical({ at, entries, format: FORMAT, prev: head.digest || null, seq, snapshot, usage });
+    head = { seq, digest: sha256(text) };
+    return text;
   });
   return { commits: forged, head };
 }

@@ -112,6 +112,17 @@ onEachDatabase((freshStore) => {
     expect(await runtime.get("r")).toMatchObject({ status: "blocked", reason: { code: "JOURNAL_DAMAGED" } });
   });
 
+  test("a run whose wake met damage before the snapshot is shown as damaged until it is repaired", async () => {
+    const location = freshStore();
+    const { runtime } = await chatIn(await storeAt(location), { limits: { snapshotBytes: 1 } });
+    await say(runtime, ["look", { size: 10 }]);
+    await sql(location, "UPDATE commits SET text = replace(text, 'xxxxxxxxxx', 'yyyyyyyyyy')");
+    await runtime.resume("r", { wake: true });
+    expect((await runtime.get("r")).reason?.code).toBe("JOURNAL_DAMAGED");
+    await sql(location, "UPDATE commits SET text = replace(text, 'yyyyyyyyyy', 'xxxxxxxxxx')");
+    expect((await runtime.get("r")).reason?.code).toBe("RUN_RESTORED");
+  });
+
   test("many tools are stored once, and a process without the agent reads them", async () => {
     const location = freshStore();
     const store = await storeAt(location);

@@ -10,7 +10,8 @@ type Any = any;
 const TO_SNAPSHOT: readonly ((snapshot: Any) => unknown)[] = [
   ({ control }) => {
     for (const call of control.turn?.calls ?? [])
-      if (call.approval) call.approval = { ...call.approval, answer: { approved: true, by: null } };
+      if (call.approval.kind === "asked")
+        call.approval = { ...call.approval, kind: "approved", answer: { approved: true, by: null } };
   },
   ({ control }) => Object.assign(control.usage, { toolCalls: 0, modelCalls: 0, tokens: 0 }),
   ({ control }) => Object.assign(control, { givenUp: [], queue: [] }),

@@ -203,13 +203,13 @@ export class Database {
       if (answer.results[at].kind !== "stored") continue;
       if (commit && !this.stored.has(commit.digest)) {
         this.copies.stored(append);
-        this.commit(by, id, epoch, commit.text, commit.digest, snapshot?.keepFrom);
+        this.commit(by, id, epoch, commit.text, commit.digest, snapshot);
       }
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }
   }
 
-  private commit(by: Process, run: string, epoch: number, text: string, digest: string, wakeFrom?: number) {
+  private commit(by: Process, run: string, epoch: number, text: string, digest: string, snapshot?: Append["snapshot"]) {
     const commit = JSON.parse(text);
     for (const { revision } of commit.entries)
       if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
@@ -217,7 +217,7 @@ export class Database {
     if (by.dead) this.leftByTheDead.add(run);
     else this.leftByTheDead.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
-    this.world.record({ kind: "commit", run, epoch, by, text, commit, wakeFrom });
+    this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });
     this.onCommit(run);
   }
 

@@ -1,5 +1,6 @@
 import type { Pending, Run } from "../../src/index.ts";
 import type { Commit } from "../../src/journal/commit.ts";
+import type { NewSnapshot } from "../../src/stores/store.ts";
 import type { Release } from "./releases.ts";
 
 /** Where code ran. A console has no release. */
@@ -11,8 +12,8 @@ export type Meant = { readonly tool: string; readonly op: string; readonly cents
 /** What the store and the outside world saw. It is all that the checker is given. */
 export type Happening =
   | { kind: "claim"; run: string; epoch: number; by: Origin }
-  /** `commit` has its shared texts in place. With a snapshot, `wakeFrom` is the first commit that a wake still reads. */
-  | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; wakeFrom?: number }
+  /** `commit` has its shared texts in place. */
+  | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; snapshot?: NewSnapshot }
   | { kind: "post"; run: string; item: string }
   | { kind: "consumed"; run: string; through: number }
   | { kind: "damage"; run: string; how: string; seq?: number; item?: number }

@@ -75,11 +75,11 @@ export function* decisionsIn(history: readonly Fact[]) {
   }
 }
 
-function encodingsOf({ text, commit, wakeFrom }: Extract<Fact, { kind: "commit" }>) {
+function encodingsOf({ text, commit, snapshot }: Extract<Fact, { kind: "commit" }>) {
   const recalled = commit.entries.some((entry) => entry.kind === "duplicate" && JSON.stringify(entry).includes("memo"));
   return [
     ...when(commit.snapshot, "snapshot"),
-    ...when(wakeFrom && wakeFrom < commit.seq, "wake skips commits"),
+    ...when(snapshot?.keepFrom && snapshot.keepFrom < commit.seq, "wake skips commits"),
     ...when(text.includes('"patch":'), "patch"),
     ...when(text.includes('"tools":"'), "shared text"),
     ...when(recalled, "large result recalled"),

@@ -44,7 +44,9 @@ export async function loadRun(
     const { row, now, inboxRead } = first;
     return { row, now, inboxRead, snapshots: new SnapshotTaker(), error: setAside(row) };
   }
-  const latest = await JournalReader.from(store, first);
+  // The damage may lie before the snapshot, so only the whole journal shows that it has been repaired.
+  const doubted = first.snapshot && first.row.quarantine?.code === "JOURNAL_DAMAGED";
+  const latest = await (doubted ? JournalReader.open(store, id) : JournalReader.from(store, first));
   const { row, now, inboxRead } = latest.stored;
   try {
     const { run, snapshots } = (await fold(store, latest, need, onCommit)).chain;

@@ -28,7 +28,7 @@ export function oneHistory(books: Books): Rule {
     return how && (how in FROM_LATER_RELEASE ? "FORMAT_UNKNOWN" : "JOURNAL_DAMAGED");
   }
 
-  function committed({ run, epoch, by, text, commit, wakeFrom }: FactOf<"commit">) {
+  function committed({ run, epoch, by, text, commit, snapshot }: FactOf<"commit">) {
     const chain = chains.get(run) ?? [];
     const [book, last] = [books.of(run), chain.at(-1)];
     const follows = commit.seq === chain.length + 1 && commit.prev === (last ? hash("sha256", last) : null);
@@ -36,9 +36,9 @@ export function oneHistory(books: Books): Rule {
     must(epoch === book.epoch, () => `${run} was written at epoch ${epoch}, after a claim at epoch ${book.epoch}`);
     must(!last || by.name === book.holder, () => `${run} was written by ${by.name}, and ${book.holder} holds it`);
     const damage = damaged.get(run);
-    const read = damage && !damage.item && epoch > damage.epoch && isWithinReach(run, "wake");
+    const read = damage && !damage.item && epoch > damage.epoch && isWithinReach(run, by.release ? "wake" : "view");
     must(!read, () => `${run} was read with damage, and driven on`);
-    if (wakeFrom !== undefined) reach.set(run, { view: commit.seq, wake: wakeFrom });
+    if (snapshot) reach.set(run, { view: commit.seq, wake: snapshot.keepFrom });
     chain.push(text);
     chains.set(run, chain);
   }
@@ -48,6 +48,7 @@ export function oneHistory(books: Books): Rule {
     if (!view.readable && view.reason?.code === "RECOVERY_LOOP") return;
     const reported = view.status === "blocked" && DAMAGE_CODES.includes(view.reason?.code ?? "");
     must(reported || !isWithinReach(run, "view"), () => `${run} is damaged, and not shown so`);
+    must(!damaged.has(run) || view.reason?.code !== "RUN_RESTORED", () => `${run} is damaged, and shown as repaired`);
     if (!reported) return;
     must(damaged.has(run), () => `${run} is whole, and shown as damaged`);
     must(isWithinReach(run, "wake") || harmed.has(run), () => `${run} was read from before its snapshots`);

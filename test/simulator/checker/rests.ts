@@ -3,14 +3,18 @@ import { must, type Rule } from "./books.ts";
 /** Once the faults have stopped, a run at rest names what it waits for, and someone has been told. */
 export function namedWaits(): Rule {
   const told = new Set<string>();
+  /** The story also looks at these once they have ended, to repair them. */
+  const damaged = new Set<string>();
   const statuses = new Map<string | undefined, string>();
   return {
     name: "Progress",
     fact(fact) {
       if (fact.kind === "notice") told.add(fact.request.id);
+      if (fact.kind === "damage") damaged.add(fact.run);
       if (fact.kind !== "rest") return;
       const { id, status, reason, pending, children, wakeAt, parent, checkpoint } = fact.view;
       statuses.set(id, status);
+      if (damaged.has(id) && ["completed", "failed", "cancelled"].includes(status)) return;
       const named = {
         waiting: pending.length > 0 || children.length > 0 || wakeAt !== undefined,
         uncertain: pending.length > 0 && reason !== undefined,
