@@ -9,6 +9,7 @@ import {
   type Store,
 } from "../../src/index.ts";
 import { sha256 } from "../../src/journal/canonical.ts";
+import { endLine, sharedLine } from "../../src/runtime/io/export-file.ts";
 import { manualClock } from "../../src/testing/manual-clock.ts";
 import { START } from "../simulator/world.ts";
 import { type Sample, sharedBy } from "./corpus.ts";
@@ -19,6 +20,14 @@ const MOST_STORE_CALLS = 1_500;
 export function headOf(commits: readonly string[]) {
   return { seq: commits.length, digest: sha256(commits.at(-1) ?? "") };
 }
+
+export const exportOf = (commits: readonly string[]) =>
+  [
+    ...sharedBy(commits).map(sharedLine),
+    ...commits,
+    endLine(headOf(commits), { moved: true, part: 1, parts: 1 }),
+    "",
+  ].join("\n");
 
 /** Puts commits in a store as they are, under the names that the run had before it was changed. */
 export async function plant(

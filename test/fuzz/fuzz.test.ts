@@ -2,10 +2,9 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { verifyExport } from "../../src/index.ts";
 import { sealItem } from "../../src/journal/inbox.ts";
-import { endLine, sharedLine } from "../../src/runtime/io/export-file.ts";
 import { spawnScript } from "../support/processes.ts";
 import { agentFor, items, settings, sharedBy } from "./corpus.ts";
-import { coded, exercise, headOf, onBench, plant, plantWithSnapshots } from "./exercise.ts";
+import { coded, exercise, exportOf, headOf, onBench, plant, plantWithSnapshots } from "./exercise.ts";
 import { edit, editFields, forge, junk, prefix, scribble } from "./mutations.ts";
 
 const timeout = 120_000 * settings.scale;
@@ -30,14 +29,6 @@ async function fuzz<T extends [unknown, ...unknown[]]>(
   await fc.assert(property, { seed: settings.seed, numRuns });
   return valid / numRuns;
 }
-
-const exportOf = (commits: readonly string[]) =>
-  [
-    ...sharedBy(commits).map(sharedLine),
-    ...commits,
-    endLine(headOf(commits), { moved: true, part: 1, parts: 1 }),
-    "",
-  ].join("\n");
 
 describe("the journal reader", { timeout }, () => {
   test("quarantines a run in which any bytes have changed", async () => {

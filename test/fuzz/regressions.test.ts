@@ -1,7 +1,7 @@
-// Forged journals that the fuzzer found, each with one field at the top of its range.
+// Forged journals that the fuzzer found.
 import { expect, test } from "vitest";
 import { agentFor, samples } from "./corpus.ts";
-import { exercise, onBench, plant } from "./exercise.ts";
+import { exercise, exportOf, onBench, plant } from "./exercise.ts";
 import { forge } from "./mutations.ts";
 
 const MOST = Number.MAX_SAFE_INTEGER;
@@ -33,4 +33,19 @@ test.each([
     return exercise(bench, sample.id);
   });
   expect(valid).toBe(true);
+});
+
+test("an import that would make a run its own ancestor is refused", async () => {
+  const [sample] = samples;
+  const first = JSON.parse(sample.commits[0]);
+  const childOf = (id: string, parent: string) => {
+    const entries = [{ ...first.entries[0], id, parent: { id: parent, depth: 1 } }];
+    return exportOf(forge([JSON.stringify({ ...first, entries })], []).commits);
+  };
+  await onBench(agentFor(sample, 1), async ({ runtime }) => {
+    await expect(runtime.import(childOf("a", "a"))).rejects.toThrow("its own ancestor");
+    await expect(runtime.import(childOf("a", "b") + childOf("b", "a"))).rejects.toThrow("its own ancestor");
+    await runtime.import(childOf("a", "b"));
+    await expect(runtime.import(childOf("b", "a"))).rejects.toThrow("its own ancestor");
+  });
 });

@@ -27,6 +27,7 @@ export const SNAPSHOT_MUTANTS: readonly Mutant[] = [
     rules: ["P1"],
     edits: [
       [TAKER, "exchanges <= promptStart(run) && ", ""],
+      ["model/prompt.ts", "invariant(run.transcript.from <= this.from, ", "void ("],
       [
         "core/state/transcript.ts",
         "invariant(from >= transcript.from, ",

@@ -2,13 +2,14 @@
 
 import { idleStatusOf } from "../../core/state/idle-status.ts";
 import { liveChildren } from "../../core/state/run.ts";
+import { damaged } from "../../journal/commit.ts";
 import { sharedTextOf } from "../../journal/packing.ts";
 import type { PastWrite } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
 import { type ExportedRun, endLine, readExport, sharedLine } from "../io/export-file.ts";
 import { JournalReader } from "../io/journal-reader.ts";
-import { gone } from "../io/load-row.ts";
+import { gone, NO_COMMITS } from "../io/load-row.ts";
 import { checkedItems } from "../io/load-run.ts";
 import { pastWritesOf, topOf } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -64,6 +65,7 @@ export async function importRuns(store: StoreClient, text: string): Promise<Run[
   for (const each of exported.values()) {
     if (await isStored(store, each)) continue;
     expectChildren(each, exported);
+    await expectTop(store, each, exported);
     absent.push(each);
   }
 
@@ -102,6 +104,22 @@ function expectChildren({ run }: ExportedRun, exported: ReadonlyMap<string, Expo
     "RUN_NOT_MOVED",
     `Run ${run.id} waits for its child run ${missing}, which the export lacks. Export ${run.id} again, and import all of the text.`,
   );
+}
+
+/** A walk through a family ends only if no run is its own ancestor. */
+async function expectTop(
+  store: StoreClient,
+  { run }: ExportedRun,
+  exported: ReadonlyMap<string, ExportedRun>,
+): Promise<void> {
+  const seen = new Set([run.id]);
+  for (let id = run.started.parent?.id; id !== undefined; ) {
+    if (seen.has(id)) throw damaged("The export", `it makes run ${id} its own ancestor`);
+    seen.add(id);
+    const other = exported.get(id)?.run ?? (await store.load(id, NO_COMMITS));
+    if (typeof other === "string") return;
+    id = "row" in other ? (other.row.parent ?? undefined) : other.started.parent?.id;
+  }
 }
 
 /** Whether the store has this history already, perhaps with more after it. Throws if the id is taken otherwise. */
