@@ -27,7 +27,11 @@ export const SNAPSHOT_MUTANTS: readonly Mutant[] = [
     rules: ["P1"],
     edits: [
       [TAKER, "exchanges <= promptStart(run) && ", ""],
-      ["model/prompt.ts", "invariant(run.transcript.from <= this.from, ", "void ("],
+      [
+        "model/prompt.ts",
+        "this.from = promptStart(run);",
+        "this.from = Math.max(promptStart(run), run.transcript.from);",
+      ],
       [
         "core/state/transcript.ts",
         "invariant(from >= transcript.from, ",
