@@ -1,6 +1,7 @@
 import { fingerprint } from "../util/fingerprint.ts";
 import { canonical, digestOf } from "./canonical.ts";
 import { checkShape, damaged, FORMAT, parseRecord } from "./commit.ts";
+import type { Entry } from "./entry.ts";
 import { postedEntries, resultFields } from "./entry.ts";
 import { type Envelope1, envelope1, keyOfItem1 } from "./formats/format-1.ts";
 import { closed, count, digest, flag, json, kinds, type Of, orNull, text } from "./shape.ts";
@@ -62,4 +63,10 @@ export function messageKey(id: string): string {
 
 export function answerKey(pending: string): string {
   return `answer:${pending}`;
+}
+
+/** The inbox key that an entry came in under, if that key must stay taken. */
+export function keysTakenBy(entry: Entry): string[] {
+  if (entry.kind === "answered") return [answerKey(entry.pending)];
+  return entry.kind === "message" && entry.id !== undefined ? [messageKey(entry.id)] : [];
 }

@@ -178,8 +178,8 @@ export function memoryTables(data: Data, clock: Clock): Tables {
       for (const piece of kept(key).past) if (piece.seq > after) yield { ...piece };
     },
 
-    addShared({ digest, text }) {
-      if (!data.shared.has(digest)) data.shared.set(digest, text);
+    putShared({ digest, text }) {
+      data.shared.set(digest, text);
     },
     sharedText: (digest) => data.shared.get(digest),
     sharedAfter: (after, limit) =>

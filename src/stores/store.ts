@@ -171,7 +171,7 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly pastWrites?: readonly PastWrite[];
   /** For an import: inbox keys that count as posted and read. */
   readonly keys?: readonly string[];
-  /** Stored in the same transaction. */
+  /** Stored in the same transaction. A different text under the same digest is damaged, and is replaced. */
   readonly shared?: readonly SharedText[];
 };
 
@@ -246,7 +246,7 @@ export type Append = Lease & {
   readonly writes?: readonly WriteChange[];
   /** Stored only with `commit`, in its transaction and under its `seq`, in place of anything left there. */
   readonly snapshot?: NewSnapshot;
-  /** Stored in the same transaction. */
+  /** Stored in the same transaction. A different text under the same digest is damaged, and is replaced. */
   readonly shared?: readonly SharedText[];
 };
 

@@ -1,7 +1,7 @@
 import { defineAgent, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
-import { calls, entriesOf, setUp, storeAt, tool } from "../runtime/kit.ts";
+import { calls, entriesOf, setUp, storeAt, tool, wrapped } from "../runtime/kit.ts";
 import { onEachDatabase, openRuntime } from "../support/runtimes.ts";
 import { sql } from "../support/sql.ts";
 import { isSummary, metered, obedientChat, say } from "./kit.ts";
@@ -74,6 +74,18 @@ test("a message id and an answer count once, however long ago they came", async 
   await expect(runtime.approve("r", id)).rejects.toMatchObject({ code: "ALREADY_ANSWERED" });
 });
 
+test("a restore between two pages of a reading is not taken for damage", async () => {
+  const [lost, restored] = [memoryStore(), memoryStore()];
+  await say((await chatIn(lost)).runtime, ["look", { size: 1 }]);
+  await say((await chatIn(restored)).runtime, ["look", { size: 2 }]);
+  let pages = 0;
+  const load = (id, after, page) => (page && pages++ < 3 ? lost : restored).load(id, after, page && { bytes: 1 });
+  const reader = await openRuntime({ store: wrapped(restored, { load }) });
+  expect((await reader.get("r")).status).toBe("suspended");
+  pages = 0;
+  expect((await reader.verify()).problems).toEqual([]);
+});
+
 onEachDatabase((freshStore) => {
   test.each([
     ["is missing", "DELETE FROM snapshots"],
@@ -123,7 +135,7 @@ onEachDatabase((freshStore) => {
     expect((await runtime.get("r")).reason?.code).toBe("RUN_RESTORED");
   });
 
-  test("many tools are stored once, and a process without the agent reads them", async () => {
+  test("many tools are stored once, a process without the agent reads them, and a new run mends them", async () => {
     const location = freshStore();
     const store = await storeAt(location);
     const tools = Object.fromEntries(Array.from({ length: 100 }, (_, n) => [`tool${n}`, tool("read", () => n)]));
@@ -136,6 +148,8 @@ onEachDatabase((freshStore) => {
 
     await sql(location, "UPDATE shared_texts SET text = replace(text, 'A tool', 'A fool')");
     expect((await reader.verify("b")).problems).toMatchObject([{ reason: { code: "JOURNAL_DAMAGED" } }]);
+    await run({ id: "c" });
+    expect(await reader.verify()).toEqual({ ok: true, total: 3, problems: [] });
   });
 });
 

@@ -7,7 +7,7 @@ import { shop, siteIn } from "./shop.ts";
 const { release, job, store, directory } = JSON.parse(process.argv[2]);
 const load = (entry) => import(pathToFileURL(`${release.directory}/${entry}.${release.extension}`).href);
 const keelson = await load("index");
-const { desk, writer, counter } = shop(keelson, await load("testing/index"), directory);
+const { desk, writer, counter, chat } = shop(keelson, await load("testing/index"), directory);
 const site = siteIn(directory);
 
 const say = (name, value = null) => console.log(name, JSON.stringify(value));
@@ -31,7 +31,45 @@ async function cancelUnread(runtime, id) {
   await raw.close();
 }
 
+async function tell(runtime, ...calls) {
+  await runtime.send("chat", JSON.stringify(calls));
+  await runtime.resume("chat");
+}
+
 const JOBS = {
+  /** Makes each of thirty refunds, and proposes each again. */
+  async "make a long chat"() {
+    const agent = chat(1);
+    await using runtime = await open([agent]);
+    await runtime.run(agent, "Hello.", { id: "chat" });
+    for (let n = 0; n < 30; n++) await tell(runtime, ["refund", `long ${n}`], ["refund", `long ${n >> 1}`]);
+  },
+
+  /** A deploy removes the tool that gave a whole turn's worth of evidence, and older evidence is rerun. */
+  async "rerun old evidence"() {
+    for (const version of [1, 2]) {
+      const agent = chat(version);
+      await using runtime = await open([agent]);
+      if (version === 1) {
+        await runtime.run(agent, "Hello.", { id: "chat" });
+        await tell(runtime, ["look", "a"]);
+        await tell(runtime, ["glance", "b"], ["glance", "c"]);
+      } else await tell(runtime);
+    }
+  },
+
+  async "import a chat"() {
+    const agent = chat(1);
+    await using other = await open([agent], { store: keelson.memoryStore() });
+    await other.run(agent, "Hello.", { id: "chat" });
+    for (const id of ["m1", "m2"]) await other.send("chat", "Hello again.", { id });
+    await other.resume("chat");
+    await using runtime = await open([agent]);
+    await runtime.import(await other.export("chat", { move: true }));
+    await runtime.send("chat", "Still here.", { id: "m3" });
+    await runtime.resume("chat");
+  },
+
   /** Leaves a run in every status, and two writes in flight for the test to kill it in. */
   async "make runs"() {
     for (const version of [1, 2, 3]) {

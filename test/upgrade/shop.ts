@@ -107,5 +107,31 @@ export function shop({ allow, ask, defineAgent, defineTool, jsonSchema }, { scri
       ),
     });
 
-  return { desk, writer, counter };
+  /** Makes the calls that each message lists. From its second version on, it has another model, and no `glance`. */
+  const chat = (version: number) => {
+    const look = defineTool({
+      description: "Look",
+      inputSchema,
+      effect: "read",
+      evidence: true,
+      execute: () => "seen",
+    });
+    const model = scriptedModel(({ prompt, toolChoice }) => {
+      if (toolChoice?.type === "none") return "Refunds were made.";
+      const { role, content } = prompt.at(-1);
+      if (role !== "user" || !content[0].text.startsWith("[")) return "Done.";
+      return { calls: JSON.parse(content[0].text).map(([tool, what]) => ({ tool, input: { what, cents: 1 } })) };
+    });
+    return defineAgent({
+      name: "chat",
+      conversational: true,
+      contextWindow: 6_000,
+      maxOutputTokens: 500,
+      limits: { callsPerTurn: 2 },
+      tools: { refund: tools.refund, look, ...(version === 1 && { glance: look }) },
+      model: Object.assign(model, { modelId: `model-${version}` }),
+    });
+  };
+
+  return { desk, writer, counter, chat };
 }

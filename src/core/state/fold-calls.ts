@@ -199,7 +199,9 @@ function finished(run: RunState, call: Call, ok: boolean): void {
     base: run.base,
     stale: false,
   });
-  run.evidence.splice(0, run.evidence.length - run.limits.callsPerTurn);
+  // Counted for each tool, since a deploy may remove any of them, and the others' evidence is then rerun.
+  const ofTool = run.evidence.filter((each) => each.tool === tool);
+  if (ofTool.length > run.limits.callsPerTurn) run.evidence = run.evidence.filter((each) => each !== ofTool[0]);
 }
 
 function evidenceAt({ evidence }: ControlState, tool: string, inputDigest: string): number {

@@ -28,13 +28,15 @@ export class Format1Duplicates {
 
   /** Gathers all that a commit refers to, before any of it is applied. */
   prepare(head: Head, { entries }: Commit, bytes: number): void {
-    this.needed = new Map([[head.seq, entries]]);
+    // What an earlier try gathered is kept, since the caches may be too small to hold all of it at once.
+    if (!this.needed.has(head.seq)) this.needed = new Map();
+    this.needed.set(head.seq, entries);
     for (const entry of entries) {
       if (entry.kind !== "duplicate") continue;
       // The entry does not name its tool, so each that has a result under the key is made ready.
       for (const name of entry.of ? [addressOf(entry.of)] : [...this.tools].map((tool) => keyOf(tool, entry.key))) {
         const earlier = this.places.get(name)?.head;
-        if (!earlier) continue;
+        if (!earlier || this.needed.has(earlier.seq)) continue;
         const found = this.recent.get(earlier.digest) ?? this.find(earlier).entries;
         this.recent.set(earlier.digest, found, roughSize(found));
         this.needed.set(earlier.seq, found);

@@ -85,7 +85,7 @@ export type ControlState = {
   readonly queue: EntryOf<"message">[];
   /** How many messages it has been sent, and the latest few. */
   messages: { readonly count: number; readonly latest: readonly EntryOf<"message">[] };
-  /** The latest call of each evidence tool and input, oldest first, as many as one turn can rerun. */
+  /** The latest call of each evidence tool and input, oldest first. Of each tool, as many as one turn can rerun. */
   evidence: Evidence[];
   /** The evidence must be rerun before the model is called again. */
   recheck: boolean;

@@ -38,6 +38,8 @@ export async function send(
   validator.object(options, ["id", "by"]);
   const messageId = options.id === undefined ? undefined : validator.at("id").name(options.id);
   const { by } = signatureOf({ by: options.by }, validator);
+  // Some ids that release 0.1.0 knew are on record only after this.
+  if (messageId !== undefined) await deps.store.ready();
   const stored = writable(await loadLatest(deps.store, id));
   const { run } = stored;
   if (messageId !== undefined && (await deps.store.wasPosted(id, messageKey(messageId)))) {

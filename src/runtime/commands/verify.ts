@@ -26,7 +26,11 @@ export async function verify(
   for await (const rows of id === undefined ? pages(store, {}) : [[(await load(store, id, NO_COMMITS)).row]]) {
     for (const row of rows) {
       try {
-        if (await unlessGone(verifyRun(store, row.id, texts))) total++;
+        // As in `loadRun`, damage is believed only when a second reading finds it too.
+        const verified = verifyRun(store, row.id, texts).catch((thrown) =>
+          thrown instanceof JournalError ? verifyRun(store, row.id, texts) : Promise.reject(thrown),
+        );
+        if (await unlessGone(verified)) total++;
       } catch (thrown) {
         if (!(thrown instanceof JournalError)) throw thrown;
         problems.push({ id: row.id, reason: faultOf(thrown) });

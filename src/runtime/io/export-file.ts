@@ -15,8 +15,7 @@ import {
   parseRecord,
   type StoredRecord,
 } from "../../journal/commit.ts";
-import type { Entry } from "../../journal/entry.ts";
-import { answerKey, messageKey } from "../../journal/inbox.ts";
+import { keysTakenBy } from "../../journal/inbox.ts";
 import type { SharedText } from "../../journal/packing.ts";
 import { closed, count, digest, flag, type Of, text } from "../../journal/shape.ts";
 import type { Reason } from "../../util/errors.ts";
@@ -141,11 +140,6 @@ function readCommit(
       if (text === undefined || !reader.texts.add({ digest, text })) throw thrown;
     }
   }
-}
-
-function keysTakenBy(entry: Entry): string[] {
-  if (entry.kind === "answered") return [answerKey(entry.pending)];
-  return entry.kind === "message" && entry.id !== undefined ? [messageKey(entry.id)] : [];
 }
 
 /** Checks the text of an export, with no store. */

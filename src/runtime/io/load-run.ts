@@ -39,6 +39,12 @@ export async function loadRun(
   need: Need = "control",
   onCommit?: OnCommit,
 ): Promise<Holdable> {
+  const loaded = await loadOnce(store, id, need, onCommit);
+  // A restore between two pages joins two histories, which looks like damage. Real damage is there the second time too.
+  return loaded.error?.code === "JOURNAL_DAMAGED" ? loadOnce(store, id, need, onCommit) : loaded;
+}
+
+async function loadOnce(store: StoreClient, id: string, need: Need, onCommit?: OnCommit): Promise<Holdable> {
   const first = await firstPage(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
   if (isSetAside(first.row)) {
     const { row, now, inboxRead } = first;

@@ -6,6 +6,7 @@ import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { openCalls } from "../../core/state/run.ts";
 import { JournalError } from "../../journal/commit.ts";
+import { keysTakenBy } from "../../journal/inbox.ts";
 import type { PastWrite, StoreState } from "../../stores/store.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
 import type { Json } from "../../util/json.ts";
@@ -58,7 +59,9 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
     const { rows, cursor = null } = await store.list({ cursor: state.backfill || undefined, limit: RUNS_AT_A_TIME });
     const pastWrites: PastWrite[] = [];
     for (const { id, parent } of rows) {
-      const run = await unlessGone(readablePart(store, id, log));
+      const keys: string[] = [];
+      const run = await unlessGone(readablePart(store, id, keys, log));
+      if (run && !run.ending) await takeImportedKeys(store, id, keys);
       const family = parent === null ? id : await topOf(parent, parentOf);
       if (run) for (const past of pastWritesOf(state.secret, run, family)) pastWrites.push(past);
       await giveWay(clock);
@@ -68,11 +71,26 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
   return state;
 }
 
-/** The writes before any damage were made all the same. */
-async function readablePart(store: StoreClient, id: string, log: Log): Promise<RunState | undefined> {
+/**
+ * An import under 0.1.0 took no inbox keys, so a message from before it would count again. The missing keys are the
+ * run's first ones. They are taken last to first, so that this still holds after a kill.
+ */
+async function takeImportedKeys(store: StoreClient, id: string, keys: readonly string[]): Promise<void> {
+  const missing: string[] = [];
+  for (const key of keys) {
+    if (await store.wasPosted(id, key)) break;
+    missing.push(key);
+  }
+  for (const key of missing.reverse()) await store.post(id, key, { kind: "nudge" });
+}
+
+/** The writes before any damage were made all the same. Adds to `keys` the inbox keys of what it reads. */
+async function readablePart(store: StoreClient, id: string, keys: string[], log: Log): Promise<RunState | undefined> {
   const reader = await JournalReader.open(store, id);
   try {
-    return await reader.fold();
+    for await (const page of reader.pages())
+      for (const { commit } of page) keys.push(...commit.entries.flatMap(keysTakenBy));
+    return reader.chain.run;
   } catch (thrown) {
     if (!(thrown instanceof JournalError)) throw thrown;
     log({ level: "warn", event: "writes.unread", run: id, ...faultOf(thrown) });

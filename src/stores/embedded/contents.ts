@@ -68,7 +68,8 @@ function movedRun(tables: Tables, run: RunRecord, commits: readonly string[]): M
 export function addContents(tables: Tables, contents: Contents): string[] {
   const { agents = [], shared = [], records = [], writes = [], runs = [] } = contents;
   for (const history of agents) tables.setFleet(history.agent, withHistory(tables.fleet(history.agent), history));
-  for (const text of shared) tables.addShared(text);
+  // These are unchecked copies, so they replace nothing.
+  for (const text of shared) if (tables.sharedText(text.digest) === undefined) tables.putShared(text);
   for (const record of records) tables.setRecord(record);
   for (const write of writes) tables.addWrite(write);
   const taken: string[] = [];

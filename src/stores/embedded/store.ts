@@ -114,7 +114,7 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
 
     create: (runs) =>
       write((now, state) => {
-        for (const shared of sharedTextsOf(runs)) tables.addShared(shared);
+        for (const shared of sharedTextsOf(runs)) tables.putShared(shared);
         return { now, state, mark: markOf(state), created: runs.map((run) => createOne(run, state, now)) };
       }),
 
@@ -191,7 +191,7 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
     append(appends) {
       const transaction = appends.some(({ writes }) => writes?.length) ? write : writeUnchecked;
       return transaction((now) => {
-        for (const shared of sharedTextsOf(appends)) tables.addShared(shared);
+        for (const shared of sharedTextsOf(appends)) tables.putShared(shared);
         return { now, results: appends.map((each) => appendOne(each, now)) };
       });
     },

@@ -68,8 +68,8 @@ export interface Tables {
   /** In order, up to the run's head, and read only as they are asked for. */
   past(run: RunRecord, after: number): Iterable<SeqText>;
 
-  /** Does nothing if its digest is taken. */
-  addShared(shared: SharedText): void;
+  /** Replaces any text under its digest. */
+  putShared(shared: SharedText): void;
   sharedText(digest: string): string | undefined;
   /** In the order of their digests, and read only as they are asked for. */
   sharedAfter(digest: string, limit: number): Iterable<SharedText>;

@@ -4,7 +4,7 @@ import type { Connection } from "./connection.ts";
 
 type TextTables = Pick<
   Tables,
-  "commits" | "addSnapshot" | "snapshot" | "past" | "addShared" | "sharedText" | "sharedAfter"
+  "commits" | "addSnapshot" | "snapshot" | "past" | "putShared" | "sharedText" | "sharedAfter"
 >;
 
 const SNAPSHOT = "SELECT seq, text FROM snapshots WHERE run = ? AND seq <= ? ORDER BY seq DESC LIMIT 1";
@@ -33,9 +33,9 @@ export function textTables(sql: Connection): TextTables {
     },
     past: ({ key, row }, after) => texts(PAST, key, after, row.head.seq),
 
-    addShared({ digest, text }) {
-      if (sql.get("SELECT 1 FROM shared_texts WHERE digest = ?", digest)) return;
-      sql.run("INSERT INTO shared_texts VALUES (?, ?)", digest, text);
+    putShared({ digest, text }) {
+      if (sql.get("SELECT 1 FROM shared_texts WHERE digest = ? AND text = ?", digest, text)) return;
+      sql.run("INSERT OR REPLACE INTO shared_texts VALUES (?, ?)", digest, text);
     },
     sharedText: (digest) => sql.get<[string]>("SELECT text FROM shared_texts WHERE digest = ?", digest)?.[0],
     *sharedAfter(after, limit) {

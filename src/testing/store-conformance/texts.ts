@@ -97,20 +97,20 @@ export const textCases: Cases = {
     }
   },
 
-  async "a shared text is stored once, by a new run or an append, and outlives them"(kit, store) {
+  async "a shared text is stored by a new run or an append, replaces a different one, and outlives them"(kit, store) {
     const shared = [{ digest: "x", text: AWKWARD }];
     assert.equal(await store.sharedText("x"), undefined);
     await store.create([newRun("a", { shared }), newRun("b", { shared })]);
     await kit.apply(commit(await kit.row("a"), { shared: [{ digest: "y", text: "why" }] }));
     const again = [
-      { digest: "x", text: "other" },
+      { digest: "y", text: "other" },
       { digest: "z", text: "" },
     ];
     await store.append([commit(await kit.row("a")), commit(await kit.row("b"), { shared: again })]);
     for (const id of ["a", "b"]) await store.erase(id);
     assert.deepEqual(await Promise.all(["x", "y", "z"].map((digest) => store.sharedText(digest))), [
       AWKWARD,
-      "why",
+      "other",
       "",
     ]);
   },

@@ -56,9 +56,14 @@ END $$;
 
 -- An insert waits for a rival's. So that none can deadlock, call this before locking any run.
 CREATE OR REPLACE FUNCTION add_shared(digests text[], texts text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  given record;
 BEGIN
   LOCK TABLE runs IN ROW EXCLUSIVE MODE;
-  INSERT INTO shared_texts SELECT * FROM unnest(digests, texts) AS given(digest, text) ORDER BY digest COLLATE "C"
-  ON CONFLICT DO NOTHING;
+  FOR given IN SELECT * FROM unnest(digests, texts) AS t(digest, text) ORDER BY digest COLLATE "C" LOOP
+    INSERT INTO shared_texts VALUES (given.digest, given.text) ON CONFLICT DO NOTHING;
+    -- ON CONFLICT DO UPDATE would lock an intact row too, and so make all new runs of a revision take turns.
+    UPDATE shared_texts SET text = given.text WHERE digest = given.digest COLLATE "C" AND text <> given.text;
+  END LOOP;
 END $$;
 `;
