@@ -33,7 +33,6 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "believe an operator's no while the request can still land",
-    seed: 564,
     rules: ["P1"],
     edits: [["runtime/commands/answers.ts", "if (now >= settlesAt) return;", "return;"]],
   },
@@ -173,7 +172,6 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "take in an inbox item that was copied from another place",
-    seed: 230,
     rules: ["P4"],
     edits: [["journal/inbox.ts", "keyHash === value.keyHash", "true"]],
   },

@@ -14,7 +14,7 @@ test("an anchor that is missing or ambiguous is refused", () => {
 
 test("a failure prints its seed, its trace and a command that repeats it exactly", () => {
   using copy = new Copy();
-  const mutant = MUTANTS.find(({ name }) => name === "believe a ledger's no while the request can still land");
+  const mutant = MUTANTS.find(({ name }) => name === "believe a ledger's no while the attempt is awaited");
   const first = copy.simulate(mutant, ["--seeds", "2000", "--bail"]);
   const [, command] = /To repeat: npm run simulate -- (.*)/.exec(first.stdout);
   const again = copy.simulate(mutant, command.split(" "));

@@ -61,7 +61,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "write on evidence that has changed",
-    seed: 298,
+    seed: 540,
     rules: ["P2"],
     edits: [["core/machine/hold.ts", "changed.length === 0", "true"]],
   },

@@ -19,7 +19,6 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "keep the count after a decline",
-    seed: 253,
     rules: ["P1"],
     edits: [["core/state/claim.ts", '{ kind: "refused", ...place }', '{ kind: "release", ...place }']],
   },
@@ -67,7 +66,6 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "believe a ledger's no while the attempt is awaited",
-    seed: 812,
     rules: ["P1"],
     edits: [["core/machine/settle.ts", 'yield* act({ do: "awaited", idempotencyKey })', "false"]],
   },
@@ -78,7 +76,6 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "ignore a success that comes after the attempt was given up",
-    seed: 550,
     rules: ["P1"],
     edits: [["core/state/inbox-item.ts", "happened && wasGivenUp(call, number)", "false"]],
   },

@@ -3,6 +3,7 @@ import { FROM_LATER_RELEASE } from "../damage.ts";
 import { type Books, type FactOf, must, type Rule } from "./books.ts";
 
 const DAMAGE_CODES = ["JOURNAL_DAMAGED", "FORMAT_UNKNOWN"];
+const WORK = ["reservation", "request", "intent", "transition", "decision"];
 
 /** P4. One chain for each run, written by its latest claimant, with nothing acknowledged lost and no damage passed over. */
 export function oneHistory(books: Books): Rule {
@@ -36,7 +37,9 @@ export function oneHistory(books: Books): Rule {
     must(epoch === book.epoch, () => `${run} was written at epoch ${epoch}, after a claim at epoch ${book.epoch}`);
     must(!last || by.name === book.holder, () => `${run} was written by ${by.name}, and ${book.holder} holds it`);
     const damage = damaged.get(run);
-    const read = damage && !damage.item && epoch > damage.epoch && isWithinReach(run, by.release ? "wake" : "view");
+    // A cancel may be finished without the agent's code, and that reads no more than a view.
+    const works = commit.entries.some(({ kind }) => WORK.includes(kind));
+    const read = damage && !damage.item && epoch > damage.epoch && isWithinReach(run, works ? "wake" : "view");
     must(!read, () => `${run} was read with damage, and driven on`);
     if (snapshot) reach.set(run, { view: commit.seq, wake: snapshot.keepFrom });
     chain.push(text);
