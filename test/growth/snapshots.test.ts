@@ -74,6 +74,17 @@ test("a message id and an answer count once, however long ago they came", async 
   await expect(runtime.approve("r", id)).rejects.toMatchObject({ code: "ALREADY_ANSWERED" });
 });
 
+test("a retry that is safe and succeeded takes no place among the writes that may report late", async () => {
+  const store = memoryStore();
+  let tries = 0;
+  const put = tool("idempotent", () => (tries++ === 0 ? Promise.reject(new Error("Reset.")) : "ok"));
+  const { runtime } = await chatIn(store, { tools: { put }, limits: { snapshotBytes: 1 } });
+  expect((await say(runtime, ["put", {}])).status).toBe("suspended");
+  expect(tries).toBe(2);
+  const { snapshot } = await store.load("r", 0, { bytes: 1, snapshot: 1_000 });
+  expect(JSON.parse(snapshot.text).control.givenUp).toEqual([]);
+});
+
 test("a restore between two pages of a reading is not taken for damage", async () => {
   const [lost, restored] = [memoryStore(), memoryStore()];
   await say((await chatIn(lost)).runtime, ["look", { size: 1 }]);

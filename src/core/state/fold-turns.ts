@@ -50,6 +50,7 @@ export function closeTurn(run: RunState): void {
 function mayReportLate(call: Call): boolean {
   if (call.effect === "read" || call.attempts === 0) return false;
   const outcome = outcomeOf(call);
+  if (outcome?.ok && call.effect === "idempotent") return false;
   return (
     call.attempts > 1 || (outcome?.ok === false && outcome.code !== "TOOL_REFUSED" && outcome.code !== "PARTLY_DONE")
   );
