@@ -100,9 +100,10 @@ export interface Store {
   /**
    * Erases a run's commits, snapshots, past, inbox, labels and reasons, and keeps only its id. Its holder is fenced.
    * The write records that are `erasedWith` it go too, and so do its listed writes that have no key.
-   * With `ifEpoch`, does nothing unless the run is at that epoch. Returns whether this call erased it.
+   * With `ifEpoch`, does nothing unless the run is at that epoch. `toParent` is posted to the run's parent in the same
+   * transaction, as `post` would. Returns whether this call erased it.
    */
-  erase(id: string, options?: { readonly ifEpoch?: number }): Promise<boolean>;
+  erase(id: string, options?: { readonly ifEpoch?: number; readonly toParent?: Post }): Promise<boolean>;
 
   /**
    * Calls back soon after any process may have made a run due or posted to it, with the run's id if it is known.

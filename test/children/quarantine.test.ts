@@ -5,7 +5,7 @@ import { until } from "../support/runtimes.ts";
 import { pay } from "./family.ts";
 import { site } from "./support.ts";
 
-test("a child that ended and was quarantined, whose parent is then cancelled, lets both end once it is restored", async () => {
+test("a child that ended and was quarantined, whose parent is then cancelled, leaves its write in doubt on the parent", async () => {
   const store = memoryStore();
   let damaged = false;
   let mute = true;
@@ -30,12 +30,12 @@ test("a child that ended and was quarantined, whose parent is then cancelled, le
 
   mute = false;
   await runtime.cancel("top");
-  expect((await store.load((await child()).id)).inbox).not.toEqual([]);
   damaged = false;
-  expect((await runtime.resume((await child()).id)).status).toBe("completed");
+  expect(await runtime.resume((await child()).id)).toMatchObject({ status: "cancelled", readable: false });
 
+  const pending = await until(async () => (await runtime.get("top")).pending[0]);
+  expect(pending.kind).toBe("uncertain");
+  await runtime.resolve("top", pending.id, { happened: true, output: "paid" });
   await until(async () => (await runtime.get("top")).status === "cancelled");
-  await until(async () => (await child()).leaseUntil === null);
-  expect(await child()).toMatchObject({ status: "completed", quarantine: null });
   expect(did("paid")).toEqual(["paid 1"]);
 });

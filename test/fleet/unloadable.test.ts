@@ -1,4 +1,4 @@
-import { defineAgent, memoryStore } from "keelson";
+import { defineAgent, KeelsonError, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { describe, expect, test } from "vitest";
 import { calls, tool, wrapped } from "../runtime/kit.ts";
@@ -45,16 +45,40 @@ describe.each([
     await expect(runtime.send(id, "hello")).rejects.toMatchObject({ code });
   });
 
-  test("takes a cancel, and shows its write in doubt once it can be read", async () => {
-    const { runtime, id, harm } = await spoiled(how, "child");
-    const reason = { code, message: expect.stringContaining("It has been cancelled") };
-    expect(await runtime.cancel(id)).toMatchObject({ status: "blocked", reason });
-    expect(await runtime.get(id)).toMatchObject({ status: "blocked", reason });
+  test("is cancelled for good, and its parent asks a person and does not repeat its write", async () => {
+    const { runtime, id, harm, payments } = await spoiled(how, "child");
+    const reason = { code, message: expect.stringContaining("write in doubt") };
+    const shown = { id, status: "cancelled", readable: false, reason };
+    expect(await runtime.cancel(id)).toMatchObject(shown);
+    expect((await runtime.list({ status: "cancelled" })).runs).toMatchObject([shown]);
+    await until(async () => (await runtime.get("top")).status === "uncertain");
+
     harm.on = false;
-    const { status, pending } = await until(async () => (await runtime.resume(id)).pending.length && runtime.get(id));
-    expect(status).toBe("uncertain");
-    await runtime.resolve(id, pending[0].id, { happened: true, output: 1 });
-    await until(async () => (await runtime.get(id)).status === "cancelled");
+    expect([await runtime.resume(id), await runtime.cancel(id)]).toMatchObject([shown, shown]);
+    expect((await runtime.prune({ olderThanMs: 0 })).total).toBe(0);
+    expect(await runtime.export(id)).toContain("intent");
+    await runtime.resolve("top", (await runtime.get("top")).pending[0].id, { happened: false });
+    const again = await until(async () => (await runtime.get("top")).pending.find(({ concerns }) => concerns?.length));
+    expect([again.concerns[0].kind, payments()]).toEqual(["unsettled", 1]);
+  });
+
+  test("is cancelled with its parent, which shows the doubt before it ends", async () => {
+    const { runtime, id } = await spoiled(how, "child");
+    await runtime.cancel("top");
+    expect((await runtime.get(id)).status).toBe("cancelled");
+    const pending = await until(async () => (await runtime.get("top")).pending[0]);
+    await runtime.resolve("top", pending.id, { happened: true, output: "paid" });
+    await until(async () => (await runtime.get("top")).status === "cancelled");
+  });
+
+  test.each(["cancel", "delete"] as const)("wakes its parent though the process dies within %s", async (command) => {
+    const { runtime, store, id } = await spoiled(how, "child");
+    const dying = wrapped(store, {
+      post: (to, item) => (to === "top" ? Promise.reject(new KeelsonError("INTERNAL", "dead")) : store.post(to, item)),
+    });
+    const operator = await openRuntime({ agents: [], store: dying, leaseMs: 200, onLog() {} });
+    await operator[command](id).catch(() => {});
+    await until(async () => (await runtime.get("top")).status === "uncertain");
   });
 
   test("passes a cancel on to its children", async () => {
@@ -78,4 +102,29 @@ describe.each([
     await runtime.delete(id);
     await until(async () => (await runtime.get("top")).status === "uncertain");
   });
+});
+
+test("damage that only a wake reads is shown as damage, and a cancel still ends the run in its journal", async () => {
+  const agent = defineAgent({
+    name: "chat",
+    model: scriptedModel(() => "word ".repeat(2_000)),
+    reduce: ({ state }) => ({ kind: "suspend", state }),
+    limits: { snapshotBytes: 1 },
+  });
+  const store = memoryStore();
+  let damaged = false;
+  const harmed = wrapped(store, {
+    async load(...args) {
+      const stored = await store.load(...args);
+      if (!damaged || !stored.commits) return stored;
+      return { ...stored, commits: stored.commits.map((text) => text.replace("first message", "forged")) };
+    },
+  });
+  const runtime = await openRuntime({ agents: [agent], store: harmed, onLog() {} });
+  await runtime.run(agent, "hello", { id: "chat" });
+  const say = (message: string) => runtime.send("chat", message).then(() => runtime.resume("chat"));
+  for (const message of ["first message", "second", "third"]) await say(message);
+  damaged = true;
+  expect(await say("fourth")).toMatchObject({ status: "blocked", reason: { code: "JOURNAL_DAMAGED" } });
+  expect(await runtime.cancel("chat")).toMatchObject({ status: "cancelled", readable: true });
 });

@@ -63,9 +63,7 @@ export async function deleteRun(deps: InboxDeps, id: string): Promise<void> {
       return null;
     },
   );
-  await erase(deps, id);
-  // The parent must learn that its child will never report.
-  if (parent !== null) await store.persist(() => store.post(parent, `deleted:${id}`, { kind: "nudge" }, true));
+  await erase(deps, id, parent);
   await eraseDescendants(deps, id);
 }
 
@@ -81,7 +79,7 @@ async function eraseDescendants(deps: InboxDeps, id: string): Promise<void> {
   }
 }
 
-async function erase({ store, leases }: InboxDeps, id: string): Promise<void> {
-  await store.erase(id);
+async function erase({ store, leases }: InboxDeps, id: string, parent?: string | null): Promise<void> {
+  await store.erase(id, { parent });
   await leases.look(id);
 }

@@ -5,6 +5,7 @@ import { checkedBudget, checkedLimits } from "../../agent/figures.ts";
 import { charged } from "../../core/state/budget.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { ControlState } from "../../core/state/run.ts";
+import { hasEnded } from "../../core/state/status.ts";
 import type { Item } from "../../journal/inbox.ts";
 import { messageKey } from "../../journal/inbox.ts";
 import { type Budget, type Limits, USAGE_KEYS } from "../../journal/terms.ts";
@@ -137,7 +138,6 @@ export async function cancel(deps: Deps, id: string, options: By & { readonly re
   if (stored.run?.ending?.status === "cancelled") return viewOf(stored);
   const item: Item = { kind: "cancel", ...signature, madeAt: stored.now };
   if (stored.run?.ending) throw ended(id);
-  // A run that cannot be read takes the cancel too, and stays blocked: to end it unread could hide a write in doubt.
   // A second cancel goes on too, and finishes one that was cut short.
   wasPosted(id, await deps.store.post(id, "cancel", item, stored.run !== undefined));
   await followThrough(deps, id);
@@ -149,8 +149,8 @@ async function followThrough(deps: Deps, id: string): Promise<void> {
   const { store } = deps;
   await deps.leases.look(id);
   await cancelChildren(deps, id, PARENT_CANCELLED);
-  const run = (await tryLoadLatest(store, id))?.run;
-  if (!run || run.ending) return;
+  const stored = await tryLoadLatest(store, id);
+  if (!stored || stored.run?.ending || hasEnded(stored.row.status)) return;
   const claim = await store.claim(id, false);
   if (claim.kind === "claimed") await deps.driveRun(deps.leases.hold(claim.row), WITHOUT_CODE);
 }

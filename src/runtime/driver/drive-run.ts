@@ -5,7 +5,7 @@ import { idleStatusOf } from "../../core/state/idle-status.ts";
 import { ProtocolError } from "../../core/state/protocol-error.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
-import { type Head, JournalError } from "../../journal/commit.ts";
+import { JournalError } from "../../journal/commit.ts";
 import type { Usage } from "../../journal/terms.ts";
 import { KeelsonError, messageOf, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
@@ -20,6 +20,7 @@ import { faultOf } from "../log.ts";
 import { LeaseLost } from "./committer.ts";
 import type { DriverDeps } from "./driver.ts";
 import { Driver, type DriverParts } from "./driver.ts";
+import { quarantine } from "./quarantine.ts";
 import type { ReadDeps } from "./reads.ts";
 import { Reads } from "./reads.ts";
 import { Trace, telemetry } from "./tracing.ts";
@@ -41,9 +42,6 @@ export const WITHOUT_CODE: DriveRunOptions = { agent: undefined, explicit: false
 
 type Deps = DriverDeps & ReadDeps & { readonly log: Log };
 
-/** How long a run in a newer format is left before this release looks at it again. */
-const NEWER_FORMAT_MS = 60_000;
-
 /**
  * Drives a claimed run until its lease is given up or lost. Gives the run as it was left, or undefined if it must be
  * loaded again. Rejects only when the store fails, and the run is then recovered once its lease has lapsed.
@@ -59,7 +57,7 @@ export async function driveRun(deps: Deps, lease: HeldLease, options: DriveRunOp
     await driver.drive();
     return await afterRelease(deps, driver, before);
   } catch (thrown) {
-    return await afterFault(deps, lease, driver, thrown);
+    return await afterFault(deps, lease, driver, thrown, options.explicit);
   } finally {
     unlisten?.();
     deps.leases.drop(lease);
@@ -135,6 +133,7 @@ async function afterFault(
   lease: HeldLease,
   driver: Driver | undefined,
   thrown: unknown,
+  explicit: boolean,
 ): Promise<undefined> {
   const lost = thrown instanceof LeaseLost;
   const fault = lost
@@ -146,7 +145,7 @@ async function afterFault(
   if (lost) return;
   const reason = quarantineReason(thrown, driver !== undefined);
   if (!reason) throw thrown;
-  await quarantine(deps, lease, driver?.parts.session.run.head ?? lease.row.head, reason);
+  await quarantine(deps.store, lease, driver?.parts.session.run.head ?? lease.row.head, reason, explicit);
 }
 
 /** Damage, or a fault in Keelson itself, stops this one run. A fault of the store is no fault of the run. */
@@ -161,17 +160,4 @@ function quarantineReason(thrown: unknown, driven: boolean): Reason | undefined 
     code: "INTERNAL",
     message: `Keelson met a fault of its own: ${messageOf(thrown)} The run is intact. Please report this, and resume it to try again.`,
   };
-}
-
-async function quarantine({ store }: Deps, { id, epoch, row }: HeldLease, head: Head, reason: Reason): Promise<void> {
-  // A newer worker may have started while this one held the run, so the first time it is due again at once.
-  const delayMs = row.quarantine ? NEWER_FORMAT_MS : 0;
-  const wakeAt = reason.code === "FORMAT_UNKNOWN" ? store.time.earliest() + delayMs : null;
-  const release = {
-    status: "blocked",
-    wakeAt,
-    onCode: reason.code !== "JOURNAL_DAMAGED" && reason.code !== "RECOVERY_LOOP",
-    quarantine: reason,
-  } as const;
-  await store.append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release });
 }

@@ -33,8 +33,8 @@ export async function load(
 }
 
 /** A row that only holds the id of a child run that was never started. A real run cannot end in its first commit. */
-export function isPlaceholder({ parent, status, head }: RunRow): boolean {
-  return parent !== null && status === "cancelled" && head.seq === 1;
+export function isPlaceholder({ parent, status, head, quarantine }: RunRow): boolean {
+  return parent !== null && status === "cancelled" && head.seq === 1 && quarantine === null;
 }
 
 export function isLeased(row: RunRow, now: number): boolean {

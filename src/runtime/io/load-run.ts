@@ -9,7 +9,7 @@ import type { RunRow } from "../../stores/store.ts";
 import { firstPage, JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
 import { loadPast } from "./load-past.ts";
 import { unlessGone } from "./load-row.ts";
-import { isSetAside, setAside } from "./set-aside.ts";
+import { isCancelledUnread, whyUnread } from "./set-aside.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** A stored run, read and checked. */
@@ -46,9 +46,10 @@ export async function loadRun(
 
 async function loadOnce(store: StoreClient, id: string, need: Need, onCommit?: OnCommit): Promise<Holdable> {
   const first = await firstPage(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
-  if (isSetAside(first.row)) {
+  const error = whyUnread(first.row);
+  if (error) {
     const { row, now, inboxRead } = first;
-    return { row, now, inboxRead, snapshots: new SnapshotTaker(), error: setAside(row) };
+    return { row, now, inboxRead, snapshots: new SnapshotTaker(), error };
   }
   // The damage may lie before the snapshot, so only the whole journal shows that it has been repaired.
   const doubted = first.snapshot && first.row.quarantine?.code === "JOURNAL_DAMAGED";
@@ -102,7 +103,7 @@ async function fold(
 
 /** Checks the row and the inbox against the run. */
 export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalReader["stored"], run: RunState): Item[] {
-  if (hasEnded(row.status) && row.status !== run.ending?.status) {
+  if (hasEnded(row.status) && row.status !== run.ending?.status && !isCancelledUnread(row)) {
     throw damaged("The run's row", `it says ${row.status}, and the journal does not`);
   }
   const items: Item[] = [];
@@ -116,7 +117,10 @@ export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalRead
 
 /** The run with its unread inbox items applied, so that whoever posted one sees its effect at once. */
 export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<LoadedRun> {
-  const stored = await loadRun(store, id, need);
+  let stored = await loadRun(store, id, need);
+  // The damage that stopped a wake may lie before the latest snapshot, so the run is whole only if a wake could load it.
+  if (stored.run && stored.row.quarantine?.code === "JOURNAL_DAMAGED" && need !== "all")
+    stored = await loadRun(store, id, "prompt");
   if (stored.run) for (const item of stored.items) applyItem(stored.run, item);
   return stored;
 }

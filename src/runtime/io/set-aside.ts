@@ -1,4 +1,5 @@
-// A run that may kill whichever process loads it. Its row alone tells, and no reader loads it until it is resumed.
+// Runs that no reader loads, which their rows alone tell: one that may kill whichever process loads it, until it is
+// resumed, and one that was cancelled unread.
 
 import { RECOVERIES } from "../../core/state/limits.ts";
 import { JournalError } from "../../journal/commit.ts";
@@ -9,15 +10,23 @@ export function diesLoading({ recoveries }: RunRow): boolean {
   return recoveries > RECOVERIES + 1;
 }
 
-/** An explicit resume zeroes the count, and so lifts this before the quarantine is cleared. */
-export function isSetAside(row: RunRow): boolean {
-  return row.quarantine?.code === "RECOVERY_LOOP" && diesLoading(row);
+/** Its journal has no ending. It is never driven again, even if it is repaired, since its parent may have gone on. */
+export function isCancelledUnread({ status, quarantine }: RunRow): boolean {
+  return status === "cancelled" && quarantine !== null;
+}
+
+/** Why the run must not be loaded, if it must not. */
+export function whyUnread(row: RunRow): JournalError | undefined {
+  const { quarantine } = row;
+  if (quarantine && isCancelledUnread(row)) return new JournalError(quarantine.code, quarantine.message);
+  // An explicit resume zeroes the count, and so lifts this before the quarantine is cleared.
+  return quarantine?.code === "RECOVERY_LOOP" && diesLoading(row) ? setAside(row) : undefined;
 }
 
 export function setAside({ id, recoveries }: RunRow): JournalError {
   return new JournalError(
     "RECOVERY_LOOP",
     `Run ${id} is set aside unread: its worker died ${recoveries} times in a row, the last time before it had loaded the run. ` +
-      "It may have a write in doubt. Look at the workers' logs, then resume it in a process with more memory, or delete it.",
+      "It may have a write in doubt. Look at the workers' logs, then resume it in a process with more memory, or cancel it.",
   );
 }

@@ -191,10 +191,13 @@ export class StoreClient {
     return this.write(() => this.store.markDelivered(lease, delivered, wakeAt));
   }
 
-  async erase(id: string, options?: { readonly ifEpoch?: number }): Promise<boolean> {
+  /** `parent` is woken in the same transaction, since nothing afterwards tells whose child the run was. */
+  async erase(id: string, { ifEpoch, parent }: { ifEpoch?: number; parent?: string | null } = {}): Promise<boolean> {
+    const key = `deleted:${id}`;
+    const toParent = parent ? { key, body: sealItem(parent, key, { kind: "nudge" }), ready: true } : undefined;
     // The record of a keyed write outlives its run, so it must be made first.
     await this.ready();
-    const erased = await this.write(() => this.store.erase(id, options));
+    const erased = await this.write(() => this.store.erase(id, { ifEpoch, toParent }));
     if (!erased) expectNotMoving(await this.state());
     return erased;
   }

@@ -13,6 +13,7 @@ import type { Labels, RunRow } from "../../stores/store.ts";
 import type { Reason } from "../../util/errors.ts";
 import { isLeased, isPlaceholder } from "../io/load-row.ts";
 import { type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
+import { isCancelledUnread } from "../io/set-aside.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** What a run was last driven under. */
@@ -102,7 +103,7 @@ export function withChild(parent: Run, child: Run): Run {
 }
 
 const CANCEL_WAITS =
-  "It has been cancelled, and will send nothing more. It ends once it is resumed and can be read, since only its journal tells whether a write is in doubt.";
+  "It has been cancelled, and will send nothing more. It may have a write in doubt, and ends once a worker takes it up.";
 
 async function withCancel(store: StoreClient, view: Run): Promise<Run> {
   const { id, status, reason } = view;
@@ -195,7 +196,7 @@ export function identityOf({
 
 function quarantined(row: RunRow, { code, message, format }: JournalError): Run {
   return {
-    ...unreadable(row, "blocked", { code, message }),
+    ...unreadable(row, isCancelledUnread(row) ? "cancelled" : "blocked", { code, message }),
     ...(format !== undefined && { decision: decisionFor([{ field: "format", from: format, to: [...FORMATS] }]) }),
   };
 }

@@ -6,7 +6,18 @@ import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { headOf } from "../heads.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
 import { isMoving, isMovingIn, markOf, REPORTED } from "../state.ts";
-import type { Append, AppendResult, InboxItem, Lease, NewRun, Renewal, RunRow, Store, StoreState } from "../store.ts";
+import type {
+  Append,
+  AppendResult,
+  InboxItem,
+  Lease,
+  NewRun,
+  Post,
+  Renewal,
+  RunRow,
+  Store,
+  StoreState,
+} from "../store.ts";
 import { contentsAt } from "./contents.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
 import { takePage } from "./page.ts";
@@ -84,6 +95,20 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
       if (after.row.wakeAt !== null || after.undelivered) tables.hint(append.id);
     }
     return { kind: verdict === "unread" ? "unread" : "stored", unread: unreadOf(run, append.inboxRead) };
+  }
+
+  function postOne(id: string, item: Post, now: number): Awaited<ReturnType<Store["post"]>> {
+    const run = tables.find(id);
+    if (typeof run === "string") return run;
+    const keyHash = fingerprint(item.key);
+    if (tables.hasItem(run, keyHash)) return "duplicate";
+    if (run.row.sealed) return "sealed";
+    if (hasEnded(run.row.status)) return "ended";
+    const after = posted(run, item, now);
+    tables.addItem(run, { n: after.inboxPosted, keyHash, body: item.body });
+    tables.update(run, after);
+    tables.hint(id);
+    return "posted";
   }
 
   function queueOf(agent: string, limit: number, notifies: boolean | undefined, now: number): Due[] {
@@ -201,20 +226,7 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
     listWrites: ({ cursor, limit, ...filter }) =>
       read(() => writesPageOf(tables.writes(filter, writesBefore(cursor), limit + 1), limit)),
 
-    post: (id, item) =>
-      write((now) => {
-        const run = tables.find(id);
-        if (typeof run === "string") return run;
-        const keyHash = fingerprint(item.key);
-        if (tables.hasItem(run, keyHash)) return "duplicate";
-        if (run.row.sealed) return "sealed";
-        if (hasEnded(run.row.status)) return "ended";
-        const after = posted(run, item, now);
-        tables.addItem(run, { n: after.inboxPosted, keyHash, body: item.body });
-        tables.update(run, after);
-        tables.hint(id);
-        return "posted";
-      }),
+    post: (id, item) => write((now) => postOne(id, item, now)),
 
     wasPosted: (id, key) =>
       read(() => {
@@ -249,12 +261,13 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
 
     revisions: (agent) => read(() => [...tables.fleet(agent).revisions]),
 
-    async erase(id, { ifEpoch } = {}) {
-      const outcome = await write((_, state) => {
+    async erase(id, { ifEpoch, toParent } = {}) {
+      const outcome = await write((now, state) => {
         const run = tables.find(id);
         if (typeof run === "string") return run;
         if (isMoving(state) || (ifEpoch !== undefined && run.row.epoch !== ifEpoch)) return "kept";
         tables.erase(run);
+        if (toParent && run.row.parent !== null) postOne(run.row.parent, toParent, now);
         if (run.row.leaseUntil !== null) tables.hint(id);
         return "erased";
       });

@@ -145,6 +145,7 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       checked("set_presence", runtime, JSON.stringify(agents), format, working, ttlMs, ageMs),
     revisions: (agent) =>
       database.query(`SELECT unnest(revisions) AS text FROM "${database.schema}".agents WHERE agent = $1`, [agent]),
-    erase: (id, options) => checked("delete_run", id, options?.ifEpoch),
+    erase: (id, { ifEpoch, toParent: item } = {}) =>
+      checked("delete_run", id, ifEpoch, item && fingerprint(item.key), item?.body, item?.ready, item?.unmark === true),
   };
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { fingerprint } from "../../util/fingerprint.ts";
-import { type Cases, commit, DAMAGE, HOUR, has, item, release } from "./kit.ts";
+import { type Cases, commit, DAMAGE, HOUR, has, item, newRun, release } from "./kit.ts";
 
 const [ONE, TWO] = [item(1, "one"), item(2, "two")];
 
@@ -12,6 +12,19 @@ export const inboxCases: Cases = {
     has(await kit.row("never"), { status: "waiting" });
     has(await kit.row("later"), { status: "ready" });
     assert.deepEqual((await kit.claimDue()).ids.sort(), ["later", "never"]);
+  },
+
+  async "an erase posts to the run's parent, only if it erases"(kit, store) {
+    await kit.park("parent");
+    await store.create([newRun("child", { parent: "parent" }), newRun("orphan")]);
+    const toParent = { key: "k", body: "b", ready: true };
+    assert.equal(await store.erase("child", { ifEpoch: 9, toParent }), false);
+    assert.equal(await store.erase("orphan", { toParent }), true);
+    has(await kit.load("parent"), { inboxPosted: 0 });
+    assert.equal(await store.erase("child", { toParent }), true);
+    has(await kit.load("parent"), { inboxPosted: 1 });
+    has(await kit.row("parent"), { status: "ready" });
+    assert.equal(await store.post("parent", toParent), "duplicate");
   },
 
   async "a post leaves a leased run's row alone"(kit) {

@@ -83,14 +83,22 @@ BEGIN
   RETURN 'null';
 END $$;
 
-CREATE OR REPLACE FUNCTION delete_run(synchronous boolean, run_id text, if_epoch bigint) RETURNS json ${ENTRY} AS $$
+CREATE OR REPLACE FUNCTION delete_run(
+  synchronous boolean, run_id text, if_epoch bigint, item_fingerprint text, item_body text, ready boolean, unmark boolean
+) RETURNS json ${ENTRY} AS $$
 DECLARE
   known jsonb := steady_state(synchronous);
   r runs;
 BEGIN
   IF is_moving_in(known) OR known #> '{movedTo,done}' = 'false' THEN RETURN 'false'; END IF;
+  -- A batch locks runs in the order of their ids, so this must too.
+  IF item_body IS NOT NULL THEN
+    PERFORM FROM runs WHERE id = ANY (ARRAY[run_id, (SELECT parent FROM runs WHERE id = run_id)])
+    ORDER BY id COLLATE "C" FOR NO KEY UPDATE;
+  END IF;
   SELECT * INTO r FROM runs WHERE id = run_id FOR NO KEY UPDATE;
   IF r.status IS NULL OR r.epoch <> if_epoch THEN RETURN 'false'; END IF;
+  IF item_body IS NOT NULL THEN PERFORM post_item(r.parent, item_fingerprint, item_body, ready, unmark); END IF;
   DELETE FROM commits WHERE run = r.key;
   DELETE FROM snapshots WHERE run = r.key;
   DELETE FROM pasts WHERE run = r.key;
