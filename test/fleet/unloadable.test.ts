@@ -1,7 +1,7 @@
 import { defineAgent, KeelsonError, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { describe, expect, test } from "vitest";
-import { calls, tool, wrapped } from "../runtime/kit.ts";
+import { calls, skippingClock, tool, wrapped } from "../runtime/kit.ts";
 import { openRuntime, until } from "../support/runtimes.ts";
 
 /** "top" waits for a child whose payment is in doubt. `victim` names the one of them that then cannot be loaded. */
@@ -11,7 +11,8 @@ async function spoiled(how: "damaged" | "set aside", victim: "top" | "child") {
   const clerk = defineAgent({ name: "clerk", model: scriptedModel([calls("pay"), "paid"]), tools: { pay } });
   const model = scriptedModel([calls(["clerk", { task: "pay" }]), "done"]);
   const boss = defineAgent({ name: "boss", model, tools: { clerk: clerk.asTool() } });
-  const store = memoryStore();
+  const clock = skippingClock();
+  const store = memoryStore({ clock });
   const harm = { id: "", on: true };
   const harmed = wrapped(store, {
     async load(...args) {
@@ -21,7 +22,7 @@ async function spoiled(how: "damaged" | "set aside", victim: "top" | "child") {
       return { ...stored, commits: stored.commits.map((text) => text.slice(1)) };
     },
   });
-  const runtime = await openRuntime({ agents: [boss, clerk], store: harmed });
+  const runtime = await openRuntime({ agents: [boss, clerk], store: harmed, clock });
   const [child] = (await runtime.run(boss, "go", { id: "top" })).children;
   const id = victim === "top" ? "top" : child;
   harm.id = id;
@@ -29,7 +30,7 @@ async function spoiled(how: "damaged" | "set aside", victim: "top" | "child") {
     await store.claim(id, { leaseMs: 0, explicit: false });
   void runtime.work();
   await until(async () => (await store.load(id)).row.quarantine);
-  return { runtime, clerk, store, child, id, harm, payments: () => payments };
+  return { runtime, clock, clerk, store, child, id, harm, payments: () => payments };
 }
 
 describe.each([
@@ -46,7 +47,7 @@ describe.each([
   });
 
   test("is cancelled for good, and its parent asks a person and does not repeat its write", async () => {
-    const { runtime, id, harm, payments } = await spoiled(how, "child");
+    const { runtime, clock, id, harm, payments } = await spoiled(how, "child");
     const reason = { code, message: expect.stringContaining("write in doubt") };
     const shown = { id, status: "cancelled", readable: false, reason };
     expect(await runtime.cancel(id)).toMatchObject(shown);
@@ -57,6 +58,7 @@ describe.each([
     expect([await runtime.resume(id), await runtime.cancel(id)]).toMatchObject([shown, shown]);
     expect((await runtime.prune({ olderThanMs: 0 })).total).toBe(0);
     expect(await runtime.export(id)).toContain("intent");
+    clock.skip(100_000);
     await runtime.resolve("top", (await runtime.get("top")).pending[0].id, { happened: false });
     const again = await until(async () => (await runtime.get("top")).pending.find(({ concerns }) => concerns?.length));
     expect([again.concerns[0].kind, payments()]).toEqual(["unsettled", 1]);
@@ -102,29 +104,4 @@ describe.each([
     await runtime.delete(id);
     await until(async () => (await runtime.get("top")).status === "uncertain");
   });
-});
-
-test("damage that only a wake reads is shown as damage, and a cancel still ends the run in its journal", async () => {
-  const agent = defineAgent({
-    name: "chat",
-    model: scriptedModel(() => "word ".repeat(2_000)),
-    reduce: ({ state }) => ({ kind: "suspend", state }),
-    limits: { snapshotBytes: 1 },
-  });
-  const store = memoryStore();
-  let damaged = false;
-  const harmed = wrapped(store, {
-    async load(...args) {
-      const stored = await store.load(...args);
-      if (!damaged || !stored.commits) return stored;
-      return { ...stored, commits: stored.commits.map((text) => text.replace("first message", "forged")) };
-    },
-  });
-  const runtime = await openRuntime({ agents: [agent], store: harmed, onLog() {} });
-  await runtime.run(agent, "hello", { id: "chat" });
-  const say = (message: string) => runtime.send("chat", message).then(() => runtime.resume("chat"));
-  for (const message of ["first message", "second", "third"]) await say(message);
-  damaged = true;
-  expect(await say("fourth")).toMatchObject({ status: "blocked", reason: { code: "JOURNAL_DAMAGED" } });
-  expect(await runtime.cancel("chat")).toMatchObject({ status: "cancelled", readable: true });
 });

@@ -4,6 +4,7 @@ import { heldBytes } from "../../core/state/transcript.ts";
 import type { Clock } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import type { OnCommit } from "../io/load-run.ts";
+import { Garbage } from "./garbage.ts";
 import type { HeldLease } from "./held-lease.ts";
 import { Slots } from "./slots.ts";
 
@@ -48,6 +49,7 @@ export class Memory {
   private readonly shareBytes: number;
   private readonly loads = new Slots(LOADS_AT_ONCE);
   private readonly sizes = new Map<HeldLease, number>();
+  private readonly garbage = new Garbage();
   private total = 0;
   private readonly large = new Set<HeldLease>();
   /** The large run that is being loaded, whose size is not known yet. */
@@ -102,6 +104,7 @@ export class Memory {
   }
 
   free(lease: HeldLease): void {
+    this.garbage.add(this.sizeOf(lease));
     this.set(lease, 0);
     this.sizes.delete(lease);
   }

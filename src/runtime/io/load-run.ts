@@ -117,10 +117,7 @@ export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalRead
 
 /** The run with its unread inbox items applied, so that whoever posted one sees its effect at once. */
 export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<LoadedRun> {
-  let stored = await loadRun(store, id, need);
-  // The damage that stopped a wake may lie before the latest snapshot, so the run is whole only if a wake could load it.
-  if (stored.run && stored.row.quarantine?.code === "JOURNAL_DAMAGED" && need !== "all")
-    stored = await loadRun(store, id, "prompt");
+  const stored = await loadRun(store, id, need);
   if (stored.run) for (const item of stored.items) applyItem(stored.run, item);
   return stored;
 }

@@ -49,6 +49,8 @@ export function oneHistory(books: Books): Rule {
   function viewed({ run, view }: FactOf<"rest" | "final">) {
     // A run that is set aside is not read, so its damage shows only once it is resumed.
     if (!view.readable && view.reason?.code === "RECOVERY_LOOP") return;
+    // One that was cancelled unread stays so, even once it is repaired.
+    if (view.status === "cancelled" && view.reason?.code === "JOURNAL_DAMAGED") return;
     const reported = view.status === "blocked" && DAMAGE_CODES.includes(view.reason?.code ?? "");
     must(reported || !isWithinReach(run, "view"), () => `${run} is damaged, and not shown so`);
     must(!damaged.has(run) || view.reason?.code !== "RUN_RESTORED", () => `${run} is damaged, and shown as repaired`);

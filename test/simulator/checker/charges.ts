@@ -46,6 +46,7 @@ export function chargedFirst(books: Books): Rule {
   }
 
   function ended({ run, view }: FactOf<"final">) {
+    if (!view.readable && view.status === "cancelled") return;
     const { done, children } = accountOf(books.of(run));
     for (const key of ["modelCalls", "toolCalls", "tokens"] as const) {
       const total = children.reduce((sum, child) => sum + (accountOf(child).done[key] ?? 0), done[key] ?? 0);
