@@ -100,6 +100,8 @@ export class Conversation {
     if (summarizing) {
       prompt.askBefore(covered, summaryRequest(room));
       this.prompt = undefined;
+      // The prompt no longer extends the one that was counted.
+      this.measured = undefined;
     }
 
     const size = plus(plus(preamble.size, prompt.task), plus(prompt.size, sizeOf(prompt.reasoningBytes)));

@@ -205,3 +205,22 @@ test("results that the model is shown little of are summarised all the same, onc
   expect((await runtime.run(agent, "task", { id: "r" })).status).toBe("completed");
   expect(await entriesOf(runtime, "summary")).toHaveLength(3);
 });
+
+test("a summary that historyBytes calls for reserves no fewer tokens than it uses", async () => {
+  let looks = 0;
+  const agent = defineAgent({
+    name: "reader",
+    model: scriptedModel((request) => ({
+      ...(isSummary(request) ? { text: "So far." } : looks < 12 ? { calls: [{ tool: "look" }] } : { text: "Done." }),
+      usage: { input: Math.ceil(JSON.stringify(request.prompt).length / 4), output: 5 },
+    })),
+    tools: { look: tool("read", () => `${looks++}`.padEnd(50_000)) },
+    limits: { historyBytes: 500_000 },
+    budget: { tokens: 1e8 },
+  });
+  const runtime = await openRuntime({ agents: [agent] });
+  await runtime.run(agent, "task", { id: "r" });
+  const request = (await entriesOf(runtime, "request")).find(({ summarize }) => summarize);
+  const [summary] = await entriesOf(runtime, "summary");
+  expect(request.tokens).toBeGreaterThanOrEqual(summary.tokens);
+});
