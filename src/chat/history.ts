@@ -1,5 +1,8 @@
 import type { Runtime } from "../runtime/api.ts";
+import { messagesOf } from "../runtime/queries/latest.ts";
+import type { AssistantMessage } from "../runtime/queries/messages.ts";
 import {
+  type ChildAsks,
   checkOptions,
   childAsksOf,
   mediaParts,
@@ -13,23 +16,36 @@ import {
 /** The stored conversation, for `useChat`'s `messages`. */
 export async function uiMessages(runtime: Runtime, id: string, options: UIOptions = {}): Promise<UIMessage[]> {
   checkOptions("uiMessages", options);
-  // The first message is the prompt that was made of the task, which is written for the model.
-  const [{ task }, [, ...messages]] = await Promise.all([runtime.get(id), runtime.messages(id)]);
-  const calls = messages.findLast((message) => message.role === "assistant")?.calls ?? [];
-  const childAsks = await childAsksOf(runtime, calls);
-
-  const shown: UIMessage[] = [{ id: "user-0", role: "user", parts: userParts(task, options) }];
+  const { task } = await runtime.get(id);
+  const shown: UIMessage[] = [];
   let users = 0;
-  for (const message of messages) {
+  // Only the last turn can wait on a child, so each turn is drawn once it is known whether another follows.
+  let draw: ((childAsks?: ChildAsks) => void) | undefined;
+  let calls: AssistantMessage["calls"] = [];
+  for await (const message of messagesOf(runtime, id)) {
     if (message.role === "user") {
-      shown.push({ id: `user-${++users}`, role: "user", parts: userParts(message.content, options) });
+      // The first message is the prompt that was made of the task, which is written for the model.
+      shown.push({
+        id: `user-${users}`,
+        role: "user",
+        parts: userParts(users === 0 ? task : message.content, options),
+      });
+      users++;
       continue;
     }
-    if (shown.at(-1)?.role === "user") shown.push({ id: replyId(users), role: "assistant", parts: [] });
+    draw?.();
+    if (shown.at(-1)?.role === "user") shown.push({ id: replyId(users - 1), role: "assistant", parts: [] });
+    const reply = shown.at(-1);
     const text = message.text === "" ? [] : [{ type: "text", text: message.text, state: "done" } as const];
-    shown
-      .at(-1)
-      ?.parts.push({ type: "step-start" }, ...text, ...mediaParts(message), ...toolParts(message, options, childAsks));
+    draw = (childAsks) =>
+      reply?.parts.push(
+        { type: "step-start" },
+        ...text,
+        ...mediaParts(message),
+        ...toolParts(message, options, childAsks),
+      );
+    calls = message.calls;
   }
+  draw?.(await childAsksOf(runtime, calls));
   return shown.filter(({ parts }) => parts.length > 0);
 }

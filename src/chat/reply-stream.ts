@@ -1,15 +1,16 @@
-import type { Turn } from "../core/state/run.ts";
-import { conversationOf } from "../core/state/transcript.ts";
+import type { RunState, Turn } from "../core/state/run.ts";
+import { conversationOf, type Exchange, exchangeCount } from "../core/state/transcript.ts";
 import type { JournalEntry, RunEvent } from "../runtime/queries/events.ts";
 import { fromTurn, type MessageCall } from "../runtime/queries/messages.ts";
 import { Timeline } from "../runtime/queries/timeline.ts";
 import { type ChildAsks, mediaParts, toolParts, type UIOptions } from "./parts.ts";
+import { replyUnderWay } from "./reply-start.ts";
 import { type Chunk, ReplyWriter } from "./reply-writer.ts";
 import type { ChatRequest } from "./request.ts";
 
 /** Follows a run's timeline, and turns the reply that the browser asked for into chunks. */
 export class ReplyStream {
-  private readonly timeline = new Timeline();
+  private readonly timeline: Timeline;
   private readonly options: UIOptions;
   private readonly request: ChatRequest | undefined;
   private readonly writer = new ReplyWriter();
@@ -21,19 +22,22 @@ export class ReplyStream {
    */
   private readonly cursor = { exchange: 0, reply: 0, steps: 0 };
 
-  constructor(entries: readonly JournalEntry[], options: UIOptions, request: ChatRequest | undefined) {
+  /** `from` is the run before the first entry that will be added, at a point before the wanted reply. */
+  constructor(
+    from: RunState | undefined,
+    wanted: number | undefined,
+    options: UIOptions,
+    request: ChatRequest | undefined,
+  ) {
+    this.timeline = new Timeline(from);
     this.options = options;
     this.request = request;
-    this.wanted = request?.continues?.reply;
-    // A reconnect starts at the last message that woke the run, since the browser may lack the end of any reply after
-    // it.
-    let lastWaking = 0;
-    for (const entry of entries) {
-      const asleep = entry.kind === "transition" && this.timeline.run.suspension !== null;
-      this.add(entry);
-      if (asleep) lastWaking = this.timeline.received;
-    }
-    if (!request) this.wanted = lastWaking;
+    this.wanted = wanted;
+    if (from) Object.assign(this.cursor, { exchange: exchangeCount(from), reply: replyUnderWay(from) });
+  }
+
+  get position(): number {
+    return this.timeline.position;
   }
 
   /** True once the run has begun a later reply. The response to a POST can hold only one, so its stream must end. */
@@ -44,6 +48,12 @@ export class ReplyStream {
   get openCalls(): readonly MessageCall[] {
     const { run } = this.timeline;
     return run.turn ? fromTurn(run, run.turn, true).calls : [];
+  }
+
+  /** Takes an entry that was stored before the stream began. A turn is written only once it is over, as it ended. */
+  recall(entry: JournalEntry): Chunk[] {
+    this.add(entry);
+    return this.pass(this.timeline.run.transcript.exchanges);
   }
 
   onEvent(event: RunEvent): Chunk[] {
@@ -60,9 +70,13 @@ export class ReplyStream {
   }
 
   catchUp(childAsks?: ChildAsks): Chunk[] {
+    return this.pass(this.overtaken ? [] : conversationOf(this.timeline.run, this.cursor.exchange), childAsks);
+  }
+
+  private pass(exchanges: readonly Exchange[], childAsks?: ChildAsks): Chunk[] {
     const { cursor } = this;
     const { run } = this.timeline;
-    for (const exchange of conversationOf(run, cursor.exchange)) {
+    for (const exchange of exchanges) {
       if (this.overtaken) break;
       if (exchange.kind === "message") Object.assign(cursor, { reply: cursor.reply + 1, steps: 0 });
       if (exchange.kind === "turn") {
@@ -98,9 +112,9 @@ export class ReplyStream {
 
   private add(entry: JournalEntry): void {
     this.timeline.add(entry);
-    const { received, run } = this.timeline;
+    const { received, queue } = this.timeline.run;
     const message = this.request?.message;
-    if (message && entry.kind === "message" && entry.id === message.id) this.wanted = received + run.queue.length;
+    if (message && entry.kind === "message" && entry.id === message.id) this.wanted = received + queue.length;
     if (message && entry.kind === "discarded" && this.wanted !== undefined && this.wanted > received) {
       this.wanted = this.wanted === received + 1 ? undefined : this.wanted - 1;
     }

@@ -1,5 +1,7 @@
 import type { Runtime } from "../runtime/api.ts";
+import { replayOf } from "../runtime/queries/replay.ts";
 import { checkOptions, childAsksOf, type UIOptions } from "./parts.ts";
+import { findStart } from "./reply-start.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import type { Chunk } from "./reply-writer.ts";
 import type { ChatRequest } from "./request.ts";
@@ -27,14 +29,20 @@ const KEEP_ALIVE_MS = 15_000;
 export async function uiMessageStream(runtime: Runtime, id: string, options: UIStreamOptions = {}): Promise<Response> {
   checkOptions("uiMessageStream", options, ["request", "onError"]);
   const { request, onError = console.error } = options;
-  const entries = await runtime.journal(id);
-  const stream = new ReplyStream(entries, options, request);
+  const { wanted, snapshot } = await findStart(runtime, id, request);
+  const { from, entries } = await replayOf(runtime, id, { snapshot });
+  const stream = new ReplyStream(from, wanted, options, request);
   const left = new AbortController();
 
   async function* batches(): AsyncGenerator<Chunk[], void> {
     try {
+      for await (const entry of entries) {
+        const chunks = stream.recall(entry);
+        if (chunks.length > 0) yield chunks;
+        if (stream.overtaken || left.signal.aborted) break;
+      }
       yield stream.catchUp();
-      for await (const event of runtime.events(id, { after: entries.length, until: "rest", signal: left.signal })) {
+      for await (const event of runtime.events(id, { after: stream.position, until: "rest", signal: left.signal })) {
         yield stream.onEvent(event);
         if (stream.overtaken) break;
       }

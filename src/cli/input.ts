@@ -13,35 +13,62 @@ export function nameOf(path: string): string {
   return path === "-" ? "Standard input" : path;
 }
 
-/** Reads UTF-8, or the UTF-16 with a byte order mark that PowerShell's `>` writes. `-` is standard input. */
-export async function readText(path: string): Promise<string> {
-  const bytes = await readBytes(path);
-  const refuse = (problem: string): KeelsonError =>
-    new KeelsonError("INPUT_ENCODING", `${nameOf(path)} ${problem}. Save it as UTF-8 text, and try again.`);
-  let text: string;
-  try {
-    text = new TextDecoder(MARKED[bytes.toString("hex", 0, 2)], { fatal: true }).decode(bytes);
-  } catch {
-    throw refuse("is not valid UTF-8");
+/** `-` is standard input. `tooLarge` makes the error for more than `mostBytes`. */
+export async function readText(
+  path: string,
+  mostBytes: number = MOST_BYTES,
+  tooLarge = (name: string): Error => new KeelsonError("INPUT_TOO_LARGE", `${name} is over 500 MiB. Give less.`),
+): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of readBytes(path)) {
+    size += chunk.length;
+    if (size > mostBytes) throw tooLarge(nameOf(path));
+    chunks.push(chunk);
   }
-  if (text.includes("\0")) throw refuse("holds NUL bytes, so it is binary, or UTF-16 without a byte order mark");
+  let text = "";
+  for await (const piece of decoded(path, chunks)) text += piece;
   return text;
 }
 
-async function readBytes(path: string): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
-      size += chunk.length;
-      if (size > MOST_BYTES) break;
-      chunks.push(chunk);
+/** As `readText`, a piece at a time, for input of any size. */
+export function readPieces(path: string): AsyncGenerator<string, void> {
+  return decoded(path, readBytes(path));
+}
+
+/** Reads UTF-8, or the UTF-16 with a byte order mark that PowerShell's `>` writes. */
+async function* decoded(path: string, chunks: Iterable<Buffer> | AsyncIterable<Buffer>): AsyncGenerator<string, void> {
+  const refuse = (problem: string): KeelsonError =>
+    new KeelsonError("INPUT_ENCODING", `${nameOf(path)} ${problem}. Save it as UTF-8 text, and try again.`);
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  const decode = (bytes: Buffer, stream: boolean): string => {
+    decoder ??= new TextDecoder(MARKED[bytes.toString("hex", 0, 2)], { fatal: true });
+    let text: string;
+    try {
+      text = decoder.decode(bytes, { stream });
+    } catch {
+      throw refuse("is not valid UTF-8");
     }
+    if (text.includes("\0")) throw refuse("holds NUL bytes, so it is binary, or UTF-16 without a byte order mark");
+    return text;
+  };
+  // A pipe may give the first byte of the mark alone.
+  let held: Buffer = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    held = Buffer.concat([held, chunk]);
+    if (held.length < 2) continue;
+    yield decode(held, true);
+    held = Buffer.alloc(0);
+  }
+  yield decode(held, false);
+}
+
+async function* readBytes(path: string): AsyncGenerator<Buffer, void> {
+  try {
+    yield* path === "-" ? process.stdin : createReadStream(path);
   } catch (thrown) {
     throw new KeelsonError("INPUT_UNREADABLE", `${nameOf(path)} ${whyUnreadable(thrown)}. Check the path.`);
   }
-  if (size > MOST_BYTES) throw new KeelsonError("INPUT_TOO_LARGE", `${nameOf(path)} is over 500 MiB. Give less.`);
-  return Buffer.concat(chunks);
 }
 
 export function whyUnreadable(thrown: unknown): string {

@@ -2,7 +2,8 @@ import { type Context, Hono } from "hono";
 import { etag } from "hono/etag";
 import type { Runtime } from "../runtime/api.ts";
 import type { Resolution } from "../runtime/commands/answers.ts";
-import { latestHealth } from "../runtime/queries/latest.ts";
+import { latestHealth, latestOf, messagesOf } from "../runtime/queries/latest.ts";
+import { replayOf } from "../runtime/queries/replay.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
 import { KeelsonError } from "../util/errors.ts";
 import type { Viewer } from "./access.ts";
@@ -10,7 +11,8 @@ import type { RequestView, StoreView } from "./api-types.ts";
 import { Inbox } from "./inbox.ts";
 import { bodyOf, choiceOf, countOf, listOptionsOf, runIdOf } from "./input.ts";
 import { LruCache } from "./lru-cache.ts";
-import { detailOf, requestViewOf, sliceOf, withCalls } from "./views.ts";
+import { historyOf } from "./request-history.ts";
+import { detailOf, requestViewOf, sliceOf } from "./views.ts";
 import { WatchedRun } from "./watched-run.ts";
 
 export type Env = { Bindings: { verdict: unknown }; Variables: { viewer: Required<Viewer> } };
@@ -29,12 +31,10 @@ export function createApi(runtime: Runtime): Hono<Env> {
     watches.use(id, () => new WatchedRun(runtime, id, () => watches.drop(id)));
 
   async function requestView(id: string, pendingId: string): Promise<RequestView> {
-    const watch = watchOf(id);
-    const latest = await watch.latest();
-    const { run } = latest;
+    const { run } = await latestOf(runtime, id);
     const owner = run.pending.find((each) => each.id === pendingId)?.runId ?? id;
     if (owner !== id) return requestView(owner, pendingId);
-    return requestViewOf(run, (await watch.timelineOf(latest)).timeline, pendingId);
+    return requestViewOf(run, await historyOf(runtime, run, pendingId), pendingId);
   }
 
   const acting =
@@ -72,20 +72,27 @@ export function createApi(runtime: Runtime): Hono<Env> {
     const latest = await watch.latest();
     const all = await watch.timelineOf(latest);
     const items = all.filtered(filter);
-    const found = turn === undefined ? -1 : items.findIndex((item) => item.kind === "turn" && item.turn.number >= turn);
+    const found = turn === undefined ? -1 : items.findIndex((item) => item.kind === "turn" && item.number >= turn);
     const slice = sliceOf(items, TIMELINE_PAGE, found < 0 ? countOf(c.req.query("from"), "from") : found);
     return json(c, { ...slice, items: slice.items.map((item) => all.render(item, latest)) });
   });
   run.get("/messages", async (c) => {
     const from = countOf(c.req.query("from"), "from");
     const watch = watchOf(runIdOf(c));
-    const slice = sliceOf(await watch.conversation(), CONVERSATION_PAGE, from);
     const latest = await watch.latest();
-    const { timeline } = await watch.timelineOf(latest);
-    return json(c, { ...slice, items: slice.items.map((item) => withCalls(item, timeline, latest)) });
+    const all = await watch.timelineOf(latest);
+    const slice = sliceOf(all.conversation.items(latest), CONVERSATION_PAGE, from);
+    return json(c, { ...slice, items: slice.items.map((item) => all.withCalls(item, latest)) });
   });
-  run.get("/messages/:index", async (c) => nth(c, await runtime.messages(runIdOf(c)), "index", 0));
-  run.get("/entries/:position", async (c) => nth(c, await runtime.journal(runIdOf(c)), "position", 1));
+  run.get("/messages/:index", (c) => {
+    const index = countOf(c.req.param("index"), "index") ?? 0;
+    return nth(c, messagesOf(runtime, runIdOf(c)), index, "index");
+  });
+  run.get("/entries/:position", async (c) => {
+    const before = (countOf(c.req.param("position"), "position") ?? 1) - 1;
+    const { from, entries } = await replayOf(runtime, runIdOf(c), { position: before });
+    return nth(c, entries, before, "position", from?.position);
+  });
 
   const actions: Readonly<Record<string, readonly [keys: readonly string[], act: Act]>> = {
     "requests/:pending/approve": [[], (id, signed, pending) => runtime.approve(id, pending, signed)],
@@ -107,8 +114,15 @@ function json(c: Context, value: unknown): Response {
   return c.json(value as object);
 }
 
-function nth(c: Context, all: readonly unknown[], name: string, first: number): Response {
-  const found = all[(countOf(c.req.param(name), name) ?? first) - first];
-  if (!found) throw new KeelsonError("NOT_FOUND", `The run has nothing at that ${name}. It has ${all.length} in all.`);
-  return json(c, found);
+/** `passed` is how many come before the first of `items`. */
+async function nth(
+  c: Context,
+  items: AsyncIterable<unknown>,
+  index: number,
+  name: string,
+  passed = 0,
+): Promise<Response> {
+  let count = passed;
+  for await (const item of items) if (count++ === index) return json(c, item);
+  throw new KeelsonError("NOT_FOUND", `The run has nothing at that ${name}. It has ${count} in all.`);
 }

@@ -13,20 +13,32 @@ import {
 import { type Wording, wordingOf } from "../runtime/queries/timeline-wording.ts";
 import { clip } from "../util/errors.ts";
 import { isObject, type Json } from "../util/json.ts";
-import type { CallDetail, Diff, Note, Shown, TimelineFilter, TimelineItem, Turn } from "./api-types.ts";
+import type {
+  CallDetail,
+  ConversationItem,
+  Diff,
+  Note,
+  Shown,
+  TimelineFilter,
+  TimelineItem,
+  Turn,
+} from "./api-types.ts";
+import { Conversation } from "./conversation.ts";
 import { diffOf, diffOfChanges } from "./diff.ts";
-import { shown } from "./preview.ts";
+import { copyOf, shown } from "./preview.ts";
 
 type Card = {
   readonly kind: "turn";
-  readonly turn: TimelineTurn;
+  readonly number: number;
   readonly notes: Note[];
   omittedNotes: number;
   diff?: Diff;
   changedState?: boolean;
-  /** Kept once the turn can no longer change, because large values are slow to measure. */
-  finished?: Turn;
+  /** Once the next turn begins, only what is drawn of this one is kept, so that its large values can be let go. */
+  content: TimelineTurn | Drawn;
 };
+
+type Drawn = { readonly item: Turn; readonly briefs: ConversationItem["calls"] };
 
 const NOTES_PER_TURN = 200;
 const TEXT_CHARS = 4_000;
@@ -34,7 +46,9 @@ const TEXT_CHARS = 4_000;
 export class TimelineItems {
   readonly timeline = new Timeline();
   private readonly items: (Card | Note)[] = [];
-  private card: Card | undefined;
+  /** Turn `n` is at index `n - 1`. */
+  private readonly cards: Card[] = [];
+  readonly conversation: Conversation = new Conversation(this.timeline);
 
   filtered(filter: TimelineFilter): readonly (Card | Note)[] {
     if (filter === "all") return this.items;
@@ -43,29 +57,44 @@ export class TimelineItems {
   }
 
   render(item: Card | Note, latest: Latest): TimelineItem {
-    if (item.kind === "note") return item;
-    if (item.finished) return item.finished;
-    const { turn, notes, omittedNotes, diff } = item;
+    return item.kind === "note" ? item : this.drawn(item, latest).item;
+  }
+
+  /** Adds a reply's calls from its card, so that the two tabs cannot show different statuses. */
+  withCalls(item: ConversationItem, latest: Latest): ConversationItem {
+    const card = item.turn && this.cards[item.turn - 1];
+    return card ? { ...item, calls: this.drawn(card, latest).briefs } : item;
+  }
+
+  private drawn({ content: turn, notes, omittedNotes, diff }: Card, latest?: Latest): Drawn {
+    if ("item" in turn) return turn;
     const { position, number, at, lastAt } = turn;
     const { calls, ...cost } = this.timeline.viewOf(turn, latest);
-    const rendered: Turn = {
+    const item: Turn = {
       kind: "turn",
       ...{ position, number, at, lastAt, ...cost, notes, omittedNotes, diff },
       reply: replyOf(turn),
       calls: turn.calls.map((call, index) => detailOf(call, calls[index] as CallView)),
     };
-    if (item !== this.card) item.finished = rendered;
-    return rendered;
+    const proposed = calls.filter(({ recheck }) => !recheck);
+    return {
+      item,
+      briefs: proposed.map(({ id, tool, status, label }) => ({ id, tool: cut(tool, 256), status, label })),
+    };
   }
 
   add(entry: JournalEntry): void {
     const event = this.timeline.add(entry);
+    this.conversation.add(entry);
     const { turn, call } = event;
     if (turn && event.opensTurn) {
-      this.card = { kind: "turn", turn, notes: [], omittedNotes: 0 };
-      this.items.push(this.card);
+      const before = this.cards.at(-1);
+      if (before) before.content = this.drawn(before);
+      const opened: Card = { kind: "turn", number: turn.number, content: turn, notes: [], omittedNotes: 0 };
+      this.cards.push(opened);
+      this.items.push(opened);
     }
-    const card = turn && this.card;
+    const card = turn && this.cards.at(-1);
     const stateDiff = diffOfState(event);
     if (stateDiff && entry.kind === "transition") {
       const title = entry.stage === "initialize" ? "First state" : "A message changed the state";
@@ -88,7 +117,7 @@ export class TimelineItems {
     const note: Note = {
       kind: "note",
       ...{ position, at, tone, title, ...extras },
-      text: text && clip(text, TEXT_CHARS),
+      text: text && cut(text, TEXT_CHARS),
       shown: quote && shownIn(position, quote.value, quote.field),
     };
     if (card && note.ofState) card.changedState = true;
@@ -113,12 +142,12 @@ function detailOf(timed: TimelineCall, view: CallView): CallDetail {
   const { tool, input, status, label, output = null, error, childRunId, recheck } = view;
   return {
     ...{ status, label, childRunId, attempts, endedAt, recheck },
-    tool: clip(tool, 256),
+    tool: cut(tool, 256),
     input: migratedPosition
       ? shownIn(migratedPosition, input, "input")
       : shownIn(origin.position, input, "calls", origin.index, "input"),
     output: outputPosition ? shownIn(outputPosition, output, "output") : undefined,
-    error: error && clip(error, TEXT_CHARS),
+    error: error && cut(error, TEXT_CHARS),
     key: call.attempt.intent?.idempotencyKey,
   };
 }
@@ -135,6 +164,10 @@ function diffOfState({ state }: TimelineEvent): Diff | undefined {
   // The first state is shown field by field.
   const diff = diffOf(state.from === null && isObject(state.to) ? {} : state.from, state.to);
   return diff.fields.length > 0 ? diff : undefined;
+}
+
+function cut(text: string, chars: number): string {
+  return copyOf(clip(text, chars));
 }
 
 function shownIn(position: number, value: Json, ...path: (string | number)[]): Shown {

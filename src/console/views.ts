@@ -1,26 +1,16 @@
 // The runtime's objects, cut down to what one screen needs.
 
-import { filesIn, replaceFiles } from "../journal/file.ts";
-import type { Latest } from "../runtime/queries/latest.ts";
-import type { Message } from "../runtime/queries/messages.ts";
+import { replaceFiles } from "../journal/file.ts";
 import { remedyFor } from "../runtime/queries/remedy.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
-import type { ApprovalRequest, Timeline, TimelineCall } from "../runtime/queries/timeline.ts";
+import type { ApprovalRequest } from "../runtime/queries/timeline.ts";
 import { warningsOf } from "../runtime/queries/warnings.ts";
 import { clip } from "../util/errors.ts";
 import { isObject, type Json, own } from "../util/json.ts";
-import type {
-  ConversationItem,
-  Diff,
-  Pending,
-  PendingBrief,
-  RequestView,
-  RunDetail,
-  RunSummary,
-  Slice,
-} from "./api-types.ts";
+import type { Diff, Pending, PendingBrief, RequestView, RunDetail, RunSummary, Slice } from "./api-types.ts";
 import { diffOf, diffOfChanges, fieldDiff } from "./diff.ts";
 import { copyOf, shown } from "./preview.ts";
+import type { RequestHistory } from "./request-history.ts";
 import { replyOf } from "./timeline-items.ts";
 
 const MESSAGE_CHARS = 4_000;
@@ -67,9 +57,8 @@ export function briefOf(pending: Pending): PendingBrief {
   };
 }
 
-export function requestViewOf(run: Run, timeline: Timeline, pendingId: string): RequestView {
-  const { requests, turns } = timeline;
-  const request = requests.get(pendingId);
+export function requestViewOf(run: Run, { timeline, request, about }: RequestHistory, pendingId: string): RequestView {
+  const { requests } = timeline;
   const pending = run.pending.find(({ id }) => id === pendingId);
   // The run may have been read before the timeline got the answer.
   if (!pending || request?.answer) {
@@ -77,10 +66,6 @@ export function requestViewOf(run: Run, timeline: Timeline, pendingId: string): 
       request && run.pending.find(({ id }) => id !== pendingId && requests.get(id)?.about === request.about);
     return { run: detailOf(run), answer: request?.answer, replacedBy: successor?.id };
   }
-  // A held call and a late write belong to an earlier turn.
-  const isSent = ({ call }: TimelineCall): boolean => call.attempt.intent?.idempotencyKey === pending.idempotencyKey;
-  const about = request?.about ?? turns.findLast(({ calls }) => calls.some(isSent))?.calls.findLast(isSent);
-  const turn = about && turns[about.call.turn - 1];
   const tries = about?.attempts ?? [];
   const contract = own(timeline.run.revision.tools, pending.tool);
   const open = {
@@ -88,7 +73,7 @@ export function requestViewOf(run: Run, timeline: Timeline, pendingId: string): 
     askedAt: request?.at ?? tries.at(-1)?.at ?? run.updatedAt,
     description: clip(contract?.description ?? "", 2_000),
     outputSchema: contract?.output ?? null,
-    said: turn && replyOf(turn)?.text,
+    said: about && replyOf(about.turn)?.text,
     warnings: warningsOf(pending),
     messages: pending.messages?.map((each) => ({ ...each, message: startOf(each.message) })),
     tries,
@@ -109,28 +94,6 @@ function changesSinceLastAsked({ reason, input, previous }: ApprovalRequest): Di
   const reworded = previous.reason === reason ? [] : [fieldDiff("reason", previous.reason, reason)];
   const [ofInput, ofCode] = [diffOf({ input: previous.input }, { input }), diffOfChanges(previous.changes)];
   return { fields: [...reworded, ...ofInput.fields, ...ofCode.fields], omitted: ofInput.omitted + ofCode.omitted };
-}
-
-/** Adds a reply's calls from the timeline, so that the two tabs cannot show different statuses. */
-export function withCalls(item: ConversationItem, timeline: Timeline, latest: Latest): ConversationItem {
-  const turn = item.turn && timeline.turns[item.turn - 1];
-  const calls = turn ? timeline.viewOf(turn, latest).calls.filter(({ recheck }) => !recheck) : [];
-  return { ...item, calls: calls.map(({ id, tool, status, label }) => ({ id, tool: clip(tool, 256), status, label })) };
-}
-
-export function conversationItems(messages: readonly Message[]): ConversationItem[] {
-  return messages.map((message, index) => ({
-    index,
-    role: message.role,
-    text: shown(message.text, `messages/${index}`, "text"),
-    queued: message.role === "user" && message.queued === true,
-    files:
-      message.role === "user"
-        ? filesIn(message.content).map(({ $file }) => clip($file.filename ?? $file.mediaType, 200))
-        : [],
-    turn: message.role === "assistant" ? message.turn : undefined,
-    calls: [],
-  }));
 }
 
 /** Without `from`, the last `size` items. */

@@ -1,22 +1,20 @@
 import { setImmediate } from "node:timers/promises";
 import type { Runtime } from "../runtime/api.ts";
 import { type Latest, latestOf } from "../runtime/queries/latest.ts";
-import type { ConversationItem } from "./api-types.ts";
 import { CachedRead } from "./cached-read.ts";
 import { TimelineItems } from "./timeline-items.ts";
-import { conversationItems } from "./views.ts";
 
 /** How many entries are added before other HTTP requests get a turn. */
 const BATCH = 2_000;
 
-/** A run that someone is looking at. Its journal is read once and then followed, so its length is paid for once. */
+/** A run that someone is looking at. Once its timeline is asked for, its journal is read once and then followed. */
 export class WatchedRun {
   private readonly items = new TimelineItems();
   private readonly timeline = this.items.timeline;
   private readonly stopper = new AbortController();
   private readonly lastRun: CachedRead<Latest>;
-  private readonly lastConversation: CachedRead<{ readonly seq: number; readonly items: readonly ConversationItem[] }>;
-  private readonly following: Promise<void>;
+  private readonly begin: () => Promise<void>;
+  private following: Promise<void> | undefined;
   private moved = Promise.withResolvers<void>();
   private telling = false;
   private finished = false;
@@ -24,25 +22,23 @@ export class WatchedRun {
   /** `onFault` is told when the run can no longer be followed. */
   constructor(runtime: Runtime, id: string, onFault: () => void) {
     this.lastRun = new CachedRead(() => latestOf(runtime, id));
-    this.lastConversation = new CachedRead(async () => ({
-      seq: this.timeline.seq,
-      items: conversationItems(await runtime.messages(id)),
-    }));
-    this.following = this.follow(runtime, id);
-    this.following.catch(onFault);
+    this.begin = () => {
+      const following = this.follow(runtime, id);
+      following.catch(onFault);
+      return following;
+    };
   }
 
   latest(): Promise<Latest> {
     // A child's requests and spend do not show in its parent's journal, so a parent is never taken to be unchanged.
-    return this.lastRun.get(({ run }) => run.checkpoint.seq >= this.timeline.seq && run.children.length === 0);
-  }
-
-  async conversation(): Promise<readonly ConversationItem[]> {
-    return (await this.lastConversation.get(({ seq }) => seq >= this.timeline.seq)).items;
+    return this.lastRun.get(
+      ({ run }) => this.following !== undefined && run.checkpoint.seq >= this.timeline.seq && run.children.length === 0,
+    );
   }
 
   /** The timeline, once it has caught up with `latest`. */
   async timelineOf({ run, position }: Latest): Promise<TimelineItems> {
+    this.following ??= this.begin();
     const isBehind = (): boolean => this.timeline.seq < run.checkpoint.seq || this.timeline.position < position;
     while (isBehind() && !this.finished) await this.moved.promise;
     if (this.finished) await this.following;
@@ -51,7 +47,6 @@ export class WatchedRun {
 
   forget(): void {
     this.lastRun.forget();
-    this.lastConversation.forget();
   }
 
   stop(): void {

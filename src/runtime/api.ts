@@ -108,6 +108,8 @@ export interface Runtime extends AsyncDisposable {
   verify(id?: string): Promise<Verification>;
   /** The canonical commits of the run and its descendants, one to a line. */
   export(id: string): Promise<string>;
+  /** The same text a line at a time, for a run of any size. */
+  exportStream(id: string): AsyncIterable<string>;
   import(text: string): Promise<Run[]>;
   /** Moves all that this store holds into another, and closes this one for good. Repeating it finishes a cut-short call. */
   moveTo(to: Runtime | Store | string): Promise<MoveReport>;

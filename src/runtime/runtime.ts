@@ -13,7 +13,7 @@ import { confirmRestore } from "./commands/restore.ts";
 import { type Drive, resume, start } from "./commands/resume.ts";
 import { deleteRun, prune } from "./commands/retention.ts";
 import { cancel, extend, interrupt, send } from "./commands/steering.ts";
-import { exportRun, importRuns } from "./commands/transfer.ts";
+import { exportLines, exportRun, importRuns } from "./commands/transfer.ts";
 import { verify } from "./commands/verify.ts";
 import type { DriveRun } from "./driver/drive-run.ts";
 import { driveRun } from "./driver/drive-run.ts";
@@ -25,15 +25,16 @@ import { defaultMemoryBytes } from "./fleet/memory.ts";
 import { Presence } from "./fleet/presence.ts";
 import { Worker } from "./fleet/worker.ts";
 import { load, NO_COMMITS } from "./io/load-row.ts";
-import { intact, loadLatest, loadRun } from "./io/load-run.ts";
+import { intact, loadRun } from "./io/load-run.ts";
 import { Outbox } from "./io/outbox.ts";
 import { StoreClient } from "./io/store-client.ts";
 import { faultOf, shielded } from "./log.ts";
 import { settingsFrom } from "./options.ts";
 import { events, journal } from "./queries/events.ts";
-import { HEADS, LATEST, READ_STATE, type RuntimeWithLatest, readLatest } from "./queries/latest.ts";
+import { HEADS, LATEST, MESSAGES, READ_STATE, REPLAY, type RuntimeWithLatest, readLatest } from "./queries/latest.ts";
 import { list, summaries } from "./queries/listing.ts";
-import { messagesOf } from "./queries/messages.ts";
+import { messages, readMessages } from "./queries/messages.ts";
+import { openReplay } from "./queries/replay.ts";
 import { getRun } from "./queries/run-view.ts";
 import { writes } from "./queries/writes.ts";
 
@@ -77,6 +78,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
         busy.delete(promise);
       }
     };
+  }
+
+  /** Each step is an operation of its own, so that closing never waits for a reader that has walked away. */
+  async function* stepwise<T>(source: AsyncGenerator<T, void>): AsyncGenerator<T, void> {
+    const step = operation(() => source.next());
+    for (let next = await step(); !next.done; next = await step()) yield next.value;
   }
 
   function driving<T>(
@@ -154,7 +161,9 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     summaries: operation((given = {}) => summaries(store, given)),
     writes: operation((given = {}) => writes(store, given)),
     journal: operation((id) => journal(store, id)),
-    messages: operation(async (id) => messagesOf(intact(await loadLatest(store, id, "all")))),
+    messages: operation((id) => messages(store, id)),
+    [MESSAGES]: (id) => stepwise(readMessages(store, id)),
+    [REPLAY]: operation((id, at) => openReplay(store, id, at)),
     [LATEST]: operation((id) => readLatest(store, id)),
     [HEADS]: operation((ids) => store.heads(ids)),
     [READ_STATE]: operation(() => store.state()),
@@ -167,6 +176,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     check: operation((given = {}) => check({ agents, store, clock, stages, outbox, closing }, given)),
     verify: operation((id) => verify({ store, clock }, id)),
     export: operation((id, given: object = {}) => exportRun(store, id, given)),
+    exportStream: (id) => stepwise(exportLines(store, id)),
     import: operation((text) => importRuns(store, argument("import").text(text, 2 ** 29))),
     moveTo: operation(moveTo),
     confirmRestore: operation((given = {}) => confirmRestore({ store, log }, given)),

@@ -84,6 +84,7 @@ type WrongCallCode =
   | "RUN_BUSY"
   | "RUN_NOT_MOVED"
   | "MOVE_REFUSED"
+  | "TOO_LARGE_TO_HOLD"
   | "STALE_CHECKPOINT"
   | "PENDING_NOT_FOUND"
   | "ALREADY_ANSWERED"

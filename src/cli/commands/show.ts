@@ -3,14 +3,15 @@ import { USAGE_KEYS, type UsageKey } from "../../journal/terms.ts";
 import type { Runtime } from "../../runtime/api.ts";
 import type { JournalEntry } from "../../runtime/queries/events.ts";
 import { type Latest, latestOf } from "../../runtime/queries/latest.ts";
+import { replayOf } from "../../runtime/queries/replay.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
-import { happenedAt, Timeline } from "../../runtime/queries/timeline.ts";
+import { happenedAt, Timeline, type TurnView } from "../../runtime/queries/timeline.ts";
 import { clip } from "../../util/errors.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { stdout } from "../terminal/output.ts";
-import { bold, dim, indented, type Line, table } from "../terminal/text.ts";
+import { bad, bold, dim, indented, type Line, table } from "../terminal/text.ts";
 import { dollars, figure, moment, size } from "../views/format.ts";
 import { stepsFor } from "../views/next-steps.ts";
 import { result, statusLines } from "../views/run-status.ts";
@@ -22,19 +23,26 @@ type Options = { readonly full?: boolean; readonly checkpoint?: boolean; readonl
 export function show(cli: Invocation, id: string, options: Options): Promise<ExitCode> {
   return withRuntime(cli, "read", async (runtime) => {
     if (options.checkpoint || options.journal) {
-      stdout.json(await (options.checkpoint ? runtime.checkpoint(id) : runtime.journal(id)), cli.json ? undefined : 2);
+      const indent = cli.json ? undefined : 2;
+      if (options.checkpoint) stdout.json(await runtime.checkpoint(id), indent);
+      else await stdout.jsonList((await replayOf(runtime, id)).entries, indent);
       return EXIT.done;
     }
     const latest = await latestOf(runtime, id);
     const { run } = latest;
-    await cli.print(run, async () => [
-      ...heading(run),
-      ...(await history(runtime, latest, new TimelineFormatter(options.full ? "full" : "timeline"))),
-      [],
-      ...result(run, options.full || run.text.length <= TEXT_CHARS),
-      ...statusLines(run),
-      ...cli.next(await stepsFor(runtime, run)),
-    ]);
+    await cli.print(run, async () => {
+      stdout.lines(heading(run));
+      await printHistory(runtime, latest, new TimelineFormatter(options.full ? "full" : "timeline")).catch((thrown) => {
+        if (!(thrown instanceof JournalError)) throw thrown;
+        stdout.lines([[], [bad(`Its history cannot be shown from here on (${thrown.code}): `), thrown.message]]);
+      });
+      return [
+        [],
+        ...result(run, options.full || run.text.length <= TEXT_CHARS),
+        ...statusLines(run),
+        ...cli.next(await stepsFor(runtime, run)),
+      ];
+    });
     return EXIT.done;
   });
 }
@@ -49,55 +57,59 @@ function heading({ id, agent, parent, labels, checkpoint }: Run): Line[] {
 }
 
 /** Nothing for a quarantined run: what its journal says cannot be trusted. */
-async function history(runtime: Runtime, latest: Latest, formatter: TimelineFormatter): Promise<Line[]> {
+async function printHistory(runtime: Runtime, latest: Latest, formatter: TimelineFormatter): Promise<void> {
   const { run } = latest;
-  if (latest.position === 0) return [];
-  const entries = await runtime.journal(run.id).catch((thrown) => {
-    if (!(thrown instanceof JournalError)) throw thrown;
-  });
-  if (!entries) return [];
+  if (latest.position === 0) return;
   const timeline = new Timeline();
-  const tell = (entry: JournalEntry): Line[] => formatter.format(timeline.add(entry));
-  // A worker may have committed more since the run was read.
-  const told = withTimes(entries.slice(0, latest.position), tell);
+  const turns: Line[] = [];
+  const childIds = new Set<string>();
+  const tell = (entry: JournalEntry): Line[] => {
+    const before = timeline.lastTurn;
+    const event = timeline.add(entry);
+    if (before && event.opensTurn) turns.push(turnRow(before.number, timeline.viewOf(before)));
+    if (entry.kind === "intent" && entry.child) childIds.add(entry.child.id);
+    return formatter.format(event);
+  };
+  const withTime = timeStamper();
+  for await (const entry of (await replayOf(runtime, run.id)).entries) {
+    // A worker may have committed more since the run was read.
+    if (entry.position > latest.position) break;
+    stdout.lines(withTime(entry, tell(entry)));
+    if (!(await stdout.ready())) return;
+  }
   // An answer waits in the inbox until the run is next driven, and whoever gave it expects to see it.
-  const unread = latest.unread.flatMap(tell);
-  const childIds = entries.flatMap((entry) => (entry.kind === "intent" && entry.child ? [entry.child.id] : []));
-  const children = await Promise.all(childIds.map((child) => runtime.get(child).catch(() => [])));
-  const section = (title: string, lines: Line[]): Line[] =>
-    lines.length > 0 ? [[], [bold(title)], ...indented(lines)] : [];
-  return [
-    ...told,
-    ...section("Recorded, and not yet read by the run", unread),
-    ...section("Turns", turnTable(timeline, latest)),
-    ...section("Child runs", children.flat().length > 0 ? runTable(children.flat()) : []),
-    ...section("Spend", spend(run)),
-  ];
+  printSection("Recorded, and not yet read by the run", latest.unread.flatMap(tell));
+  const { lastTurn } = timeline;
+  if (lastTurn) turns.push(turnRow(lastTurn.number, timeline.viewOf(lastTurn, latest)));
+  printSection("Turns", lastTurn ? table([["TURN", "COST", "CALLS"].map(dim), ...turns]) : []);
+  const children = (await Promise.all([...childIds].map((child) => runtime.get(child).catch(() => [])))).flat();
+  printSection("Child runs", children.length > 0 ? runTable(children) : []);
+  printSection("Spend", spend(run));
 }
 
-function withTimes(entries: readonly JournalEntry[], tell: (entry: JournalEntry) => Line[]): Line[] {
+function printSection(title: string, lines: readonly Line[]): void {
+  if (lines.length > 0) stdout.lines([[], [bold(title)], ...indented(lines)]);
+}
+
+/** Gives the date and the time only where they have changed. */
+function timeStamper(): (entry: JournalEntry, lines: readonly Line[]) => Line[] {
   let day = "";
   let time = "";
-  return entries.flatMap((entry) => {
-    const lines = tell(entry);
+  return (entry, lines) => {
     if (lines.length === 0) return [];
     const [date, clock = "", zone] = moment(happenedAt(entry)).split(" ");
     const dated: Line[] = day === `${date} ${zone}` ? [] : [[], [dim(`${date} ${zone}`)]];
     const stamp = dated.length > 0 || clock !== time ? clock : "";
     [day, time] = [`${date} ${zone}`, clock];
     return [...dated, ...lines.map((line, at) => [dim((at === 0 ? stamp : "").padEnd(10)), ...line])];
-  });
+  };
 }
 
-function turnTable(timeline: Timeline, latest: Latest): Line[] {
-  const rows = timeline.turns.map((turn): Line => {
-    const { calls, reserved, ...cost } = timeline.viewOf(turn, latest);
-    const statuses = calls.map(
-      ({ tool, label, recheck }) => `${clip(tool, 64)}${recheck ? " (checked again)" : ""}: ${label.text}`,
-    );
-    return [String(turn.number), `${reserved ? "up to " : ""}${costInWords(cost)}`, statuses.join(", ")];
-  });
-  return rows.length > 0 ? table([["TURN", "COST", "CALLS"].map(dim), ...rows]) : [];
+function turnRow(number: number, { calls, reserved, ...cost }: TurnView): Line {
+  const statuses = calls.map(
+    ({ tool, label, recheck }) => `${clip(tool, 64)}${recheck ? " (checked again)" : ""}: ${label.text}`,
+  );
+  return [String(number), `${reserved ? "up to " : ""}${costInWords(cost)}`, statuses.join(", ")];
 }
 
 const BAR_CELLS = 20;

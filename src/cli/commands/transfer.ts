@@ -1,10 +1,12 @@
 import { statSync } from "node:fs";
 import { type FileHandle, open, rm } from "node:fs/promises";
 import type { Runtime } from "../../runtime/api.ts";
-import { verifyExport } from "../../runtime/io/export-file.ts";
+import { tooLargeToImport } from "../../runtime/commands/transfer.ts";
+import { verifyExport, verifyExportStream } from "../../runtime/io/export-file.ts";
+import { mostWholeBytes } from "../../runtime/io/whole-value.ts";
 import { KeelsonError, messageOf } from "../../util/errors.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
-import { nameOf, readText } from "../input.ts";
+import { nameOf, readPieces, readText } from "../input.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { withoutPassword } from "../shell.ts";
@@ -20,18 +22,41 @@ export function exportRuns(cli: Invocation, ids: string[], { out, move }: Export
     throw new KeelsonError("USAGE", "--move has been replaced by keelson move --to, which moves a whole store.");
   return withRuntime(cli, "read", async (runtime) => {
     if (out !== undefined) await exportToFile(runtime, ids, out);
-    else for (const id of ids) stdout.exact(await runtime.export(id));
+    else await exportToStdout(runtime, ids);
     if (out !== undefined && !cli.json)
       stderr.line(`Wrote ${counted(ids.length, "run")}, with any children, to ${out}.`);
     return EXIT.done;
   });
 }
 
+/** Lines are short, and each write is a system call. */
+const WRITE_CHARS = 256 * 1024;
+
+async function* exported(runtime: Runtime, ids: readonly string[]): AsyncGenerator<string, void> {
+  for (const id of ids) {
+    let text = "";
+    for await (const line of runtime.exportStream(id)) {
+      text += line;
+      if (text.length < WRITE_CHARS) continue;
+      yield text;
+      text = "";
+    }
+    yield text;
+  }
+}
+
+async function exportToStdout(runtime: Runtime, ids: readonly string[]): Promise<void> {
+  for await (const text of exported(runtime, ids)) {
+    stdout.exact(text);
+    if (!(await stdout.ready())) return;
+  }
+}
+
 async function exportToFile(runtime: Runtime, ids: readonly string[], path: string): Promise<void> {
   let file: FileHandle | undefined;
   try {
     file = await open(path, "wx", 0o600);
-    for (const id of ids) await file.appendFile(await runtime.export(id));
+    for await (const text of exported(runtime, ids)) await file.appendFile(text);
     await file.sync();
   } catch (thrown) {
     if (file) await rm(path);
@@ -47,7 +72,7 @@ async function exportToFile(runtime: Runtime, ids: readonly string[], path: stri
 }
 
 export async function importRuns(cli: Invocation, path: string): Promise<ExitCode> {
-  const text = await readText(path);
+  const text = await readText(path, mostWholeBytes(), tooLargeToImport);
   // No store is created for a file that cannot be imported.
   const [problem] = verifyExport(text).problems;
   if (problem)
@@ -73,7 +98,7 @@ export async function verify(
 ): Promise<ExitCode> {
   const isFile = target !== undefined && !options.run && namesFile(target);
   const report = isFile
-    ? verifyExport(await readText(target))
+    ? await verifyExportStream(readPieces(target))
     : await withRuntime(cli, "read", (runtime) => runtime.verify(target));
   await cli.print(report, () => {
     const { ok, total, problems } = report;

@@ -42,6 +42,24 @@ export class Output {
     this.write(`${visibleJson(JSON.stringify(value, null, indent))}\n`);
   }
 
+  /** As `json` of an array, an item at a time. */
+  async jsonList(items: AsyncIterable<unknown>, indent: number = this.isTerminal ? 2 : 0): Promise<void> {
+    const close = indent > 0 ? "\n]" : "]";
+    let before = "[";
+    for await (const item of items) {
+      this.write(before + visibleJson(JSON.stringify([item], null, indent).slice(1, -close.length)));
+      before = ",";
+      if (!(await this.ready())) return;
+    }
+    this.write(`${before === "[" ? "[]" : close}\n`);
+  }
+
+  /** Waits for a slow reader, so that long output does not pile up in memory. False once nobody is reading. */
+  async ready(): Promise<boolean> {
+    if (this.stream.writableNeedDrain || this.stream.errored) await this.flush();
+    return !this.broken;
+  }
+
   /** Writes text that a digest covers, and so must not change. It is escaped only on a terminal. */
   exact(jsonLines: string): void {
     this.write(this.isTerminal ? visibleJson(jsonLines) : jsonLines);

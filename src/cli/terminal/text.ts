@@ -47,7 +47,7 @@ export function indented(lines: readonly Line[], by: string | Span = "  "): Line
 /** Pads each column but the last to its widest cell. */
 export function table(rows: readonly Line[]): Line[] {
   const width = (cell: Line[number] = ""): number => visible(typeof cell === "string" ? cell : cell.text).length;
-  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => width(row[column]))));
+  const widths = (rows[0] ?? []).map((_, column) => rows.reduce((most, row) => Math.max(most, width(row[column])), 0));
   return rows.map((row) => {
     const last = row.findLastIndex((cell) => width(cell) > 0);
     return row.flatMap((cell, at) => (at < last ? [cell, " ".repeat((widths[at] ?? 0) - width(cell) + 2)] : [cell]));

@@ -1,5 +1,6 @@
 import type { Runtime } from "../../runtime/api.ts";
 import type { RunEvent } from "../../runtime/queries/events.ts";
+import { replayOf } from "../../runtime/queries/replay.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { Timeline } from "../../runtime/queries/timeline.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -7,7 +8,7 @@ import { stdout } from "../terminal/output.ts";
 import { bold, dim, indented, warn } from "../terminal/text.ts";
 import { TimelineFormatter } from "./timeline-formatter.ts";
 
-type Followed = { readonly timeline: Timeline; readonly name: string; readonly prefix: string; unreadable?: true };
+type Followed = { timeline: Timeline; readonly name: string; readonly prefix: string; unreadable?: true };
 
 /** Prints a run and its children while this process drives them. */
 export class LiveView {
@@ -59,9 +60,11 @@ export class LiveView {
   }
 
   private async catchUp(id: string, followed: Followed, upTo: number): Promise<void> {
-    const { timeline } = followed;
     try {
-      for (const entry of (await this.runtime.journal(id)).slice(timeline.position, upTo)) timeline.add(entry);
+      const { from, entries } = await replayOf(this.runtime, id, { position: upTo });
+      const timeline = new Timeline(from);
+      for await (const entry of entries) if (entry.position <= upTo) timeline.add(entry);
+      followed.timeline = timeline;
     } catch (thrown) {
       followed.unreadable = true;
       stdout.line(warn(`The steps of run ${id} cannot be shown: `), messageOf(thrown));

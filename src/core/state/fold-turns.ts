@@ -131,6 +131,7 @@ export function transition(run: RunState, recorded: EntryOf<"transition">): void
       closeTurn(run);
     }
     run.stalled = NOT_STALLED;
+    run.received++;
     segment.steps.push({ stage: "receive", state, now, recorded, message });
     if (run.turn?.reply) run.turn.received = [...run.turn.received, message];
     else addExchange(run, { kind: "message", message });

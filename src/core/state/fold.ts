@@ -46,6 +46,7 @@ export function begin(started: EntryOf<"started">): RunState {
     suspension: null,
     queue: [],
     messages: { count: 0, latest: [] },
+    received: 0,
     held: NO_CALLS,
     holds: NO_HOLDS,
     delay: null,

@@ -85,6 +85,8 @@ export type ControlState = {
   readonly queue: EntryOf<"message">[];
   /** How many messages it has been sent, and the latest few. */
   messages: { readonly count: number; readonly latest: readonly EntryOf<"message">[] };
+  /** How many of them `receive` has seen. */
+  received: number;
   /** The latest call of each evidence tool and input, oldest first. Of each tool, as many as one turn can rerun. */
   evidence: Evidence[];
   /** The evidence must be rerun before the model is called again. */

@@ -13,6 +13,7 @@ import { gone, NO_COMMITS } from "../io/load-row.ts";
 import { checkedItems } from "../io/load-run.ts";
 import { pastWritesOf, topOf } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
+import { gather, mostWholeBytes, tooLargeToHold } from "../io/whole-value.ts";
 import { family } from "../queries/listing.ts";
 import { getRun, MOVED, type Run } from "../queries/run-view.ts";
 
@@ -22,12 +23,11 @@ export async function exportRun(store: StoreClient, id: string, options: object)
   const { move = false } = validator.object(options, ["move"]);
   if (move !== false)
     validator.at("move").refuse("has been replaced by moveTo, which moves a whole store with its record of writes");
-  const lines: string[] = [];
-  for await (const line of exportLines(store, id)) lines.push(line);
-  return `${lines.join("\n")}\n`;
+  const instead = "Use exportStream() or keelson export, which take a run of any size.";
+  return (await gather(store, id, exportLines(store, id), (line) => line.length, instead)).join("");
 }
 
-/** Each line is checked before it is given. */
+/** Each line is checked before it is given, and ends in a line break. */
 export async function* exportLines(store: StoreClient, id: string): AsyncGenerator<string, void> {
   const members: string[] = [];
   for await (const member of family(store, id)) members.push(member);
@@ -40,19 +40,28 @@ export async function* exportLines(store: StoreClient, id: string): AsyncGenerat
       for (const { commit, text } of page) {
         for (const entry of commit.format > 1 ? commit.entries : []) {
           const shared = "revision" in entry && entry.revision && sharedTextOf(entry.revision);
-          if (shared && given.size < given.add(shared.digest).size) yield sharedLine(shared);
+          if (shared && given.size < given.add(shared.digest).size) yield `${sharedLine(shared)}\n`;
         }
-        yield text;
+        yield `${text}\n`;
       }
     }
     const { row } = reader.stored;
     checkedItems(reader.stored, reader.chain.run);
-    yield endLine(row.head, { moved: row.sealed && !movedTo, part: at + 1, parts: members.length });
+    yield `${endLine(row.head, { moved: row.sealed && !movedTo, part: at + 1, parts: members.length })}\n`;
   }
+}
+
+/** A store takes a new run in one transaction, so an import is held whole. */
+export function tooLargeToImport(subject: string): KeelsonError {
+  return tooLargeToHold(
+    subject,
+    "Nothing was imported. Import fewer runs at a time, raise --max-old-space-size, or move the whole store with keelson move.",
+  );
 }
 
 /** Nothing is stored unless all of the text is whole and may be imported. Importing it again finishes a cut-short call. */
 export async function importRuns(store: StoreClient, text: string): Promise<Run[]> {
+  if (text.length > mostWholeBytes()) throw tooLargeToImport("The export");
   const exported = new Map<string, ExportedRun>();
   for (const each of readExport(text)) {
     expectImportable(each);

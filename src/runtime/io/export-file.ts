@@ -19,6 +19,8 @@ import { keysTakenBy } from "../../journal/inbox.ts";
 import type { SharedText } from "../../journal/packing.ts";
 import { closed, count, digest, flag, type Of, text } from "../../journal/shape.ts";
 import type { Reason } from "../../util/errors.ts";
+import { Validator } from "../../util/validator.ts";
+import { mostWholeBytes, tooLargeToHold } from "./whole-value.ts";
 
 /** `keys` are the inbox keys that its messages and answers have taken. */
 export type ExportedRun = {
@@ -89,65 +91,137 @@ function incomplete(part: number, { parts }: Marks): JournalError {
   return damaged("The export", `it lacks run ${part} of the ${parts} that were exported together`);
 }
 
-/** Reads one or more exports, joined. Throws a `JournalError` unless all of it is whole. */
-export function readExport(text: string): ExportedRun[] {
-  const runs: ExportedRun[] = [];
-  let reader = new ChainReader();
-  let [commits, shared, keys] = [[], [], []] as [string[], SharedText[], string[]];
-  let unfinished: Marks | undefined;
-  // An editor or a shell may add a byte order mark, carriage returns or blank lines. No commit holds any of them.
-  for (const [line] of text.matchAll(/[^\r\n]+/g)) {
-    const trimmed = line.trim();
-    if (trimmed === "") continue;
-    if (trimmed.startsWith(SHARED)) {
-      const text = canonical(parseRecord("A shared text", trimmed).shared);
-      shared.push({ digest: sha256(text), text });
-      continue;
-    }
-    const last = asLastLine(trimmed, commits.length + 1);
-    if (!last) {
-      keys.push(...(readCommit(reader, trimmed, commits, shared)?.entries.flatMap(keysTakenBy) ?? []));
-      commits.push(trimmed);
-      continue;
-    }
-    const marks = finish(reader, last);
-    if (marks.part !== (unfinished?.part ?? 0) + 1) throw incomplete((unfinished?.part ?? 0) + 1, unfinished ?? marks);
-    unfinished = marks.part < marks.parts ? marks : undefined;
-    runs.push({ run: reader.run, commits, shared, keys, moved: marks.moved });
-    [reader, commits, shared, keys] = [new ChainReader(), [], [], []];
+/** One run of an export, as far as it has been read. */
+class RunReader {
+  readonly chain = new ChainReader();
+  readonly commits: string[] = [];
+  readonly shared: SharedText[] = [];
+  readonly keys: string[] = [];
+  private room = mostWholeBytes();
+
+  /** Without `keep`, it holds only commits of format 1, to which later ones may refer, and only while they fit. */
+  read(line: string, keep: boolean): void {
+    const commit = this.withTexts(line);
+    if (commit) forgetExchanges(this.chain.run, exchangeCount(this.chain.run));
+    this.room -= line.length;
+    if (keep || (commit?.format === 1 && this.room > 0)) this.commits.push(line);
+    if (keep) this.keys.push(...(commit?.entries.flatMap(keysTakenBy) ?? []));
   }
-  if (commits.length > 0) throw damaged("The export", `it stops after commit ${commits.length}, without its last line`);
-  if (unfinished) throw incomplete(unfinished.part + 1, unfinished);
-  if (runs.length === 0) throw damaged("The export", "it is empty");
-  return runs;
+
+  private withTexts(line: string): Commit | undefined {
+    for (;;) {
+      try {
+        return this.chain.read(line);
+      } catch (thrown) {
+        if (!(thrown instanceof TextMissing)) throw thrown;
+        const { digest, seq } = thrown;
+        const text =
+          seq === undefined ? this.shared.find((each) => each.digest === digest)?.text : this.commits[seq - 1];
+        if (text === undefined && seq !== undefined && this.room <= 0)
+          throw tooLargeToHold(
+            "A run from 0.1.0 in the export",
+            "Verify it in its store, or raise --max-old-space-size.",
+          );
+        if (text === undefined || !this.chain.texts.add({ digest, text })) throw thrown;
+      }
+    }
+  }
 }
 
-function readCommit(
-  reader: ChainReader,
-  line: string,
-  before: readonly string[],
-  shared: readonly SharedText[],
-): Commit | undefined {
-  for (;;) {
-    try {
-      const commit = reader.read(line);
-      if (commit) forgetExchanges(reader.run, exchangeCount(reader.run));
-      return commit;
-    } catch (thrown) {
-      if (!(thrown instanceof TextMissing)) throw thrown;
-      const { digest, seq } = thrown;
-      const text = seq === undefined ? shared.find((each) => each.digest === digest)?.text : before[seq - 1];
-      if (text === undefined || !reader.texts.add({ digest, text })) throw thrown;
-    }
+/** Reads one or more exports, joined, in pieces of any size. Throws a `JournalError` unless all of it is whole. */
+class ExportReader {
+  private readonly onRun: ((run: ExportedRun) => void) | undefined;
+  private current = new RunReader();
+  private unfinished: Marks | undefined;
+  private total = 0;
+  /** The start of a line whose end has not come. */
+  rest = "";
+
+  constructor(onRun?: (run: ExportedRun) => void) {
+    this.onRun = onRun;
   }
+
+  // An editor or a shell may add a byte order mark, carriage returns or blank lines. No commit holds any of them.
+  add(text: string): this {
+    let from = 0;
+    for (const { index } of text.matchAll(/[\r\n]/g)) {
+      this.readLine((this.rest + text.slice(from, index)).trim());
+      [this.rest, from] = ["", index + 1];
+    }
+    this.rest += text.slice(from);
+    return this;
+  }
+
+  /** Gives the number of runs. */
+  end(): number {
+    this.add("\n");
+    const { seq } = this.current.chain.head;
+    if (seq > 0) throw damaged("The export", `it stops after commit ${seq}, without its last line`);
+    if (this.unfinished) throw incomplete(this.unfinished.part + 1, this.unfinished);
+    if (this.total === 0) throw damaged("The export", "it is empty");
+    return this.total;
+  }
+
+  private readLine(line: string): void {
+    if (line === "") return;
+    if (line.startsWith(SHARED)) {
+      const { shared = null } = parseRecord("A shared text", line);
+      const text = canonical(shared);
+      this.current.shared.push({ digest: sha256(text), text });
+      return;
+    }
+    const last = asLastLine(line, this.current.chain.head.seq + 1);
+    if (last) this.endRun(last);
+    else this.current.read(line, this.onRun !== undefined);
+  }
+
+  private endRun(last: StoredRecord): void {
+    const { chain, commits, shared, keys } = this.current;
+    const marks = finish(chain, last);
+    const expected = (this.unfinished?.part ?? 0) + 1;
+    if (marks.part !== expected) throw incomplete(expected, this.unfinished ?? marks);
+    this.unfinished = marks.part < marks.parts ? marks : undefined;
+    this.onRun?.({ run: chain.run, commits, shared, keys, moved: marks.moved });
+    this.total++;
+    this.current = new RunReader();
+  }
+}
+
+export function readExport(text: string): ExportedRun[] {
+  const runs: ExportedRun[] = [];
+  new ExportReader((run) => runs.push(run)).add(text).end();
+  return runs;
 }
 
 /** Checks the text of an export, with no store. */
 export function verifyExport(text: string): Verification {
   try {
-    return { ok: true, total: readExport(text).length, problems: [] };
+    return { ok: true, total: new ExportReader().add(text).end(), problems: [] };
   } catch (thrown) {
-    if (!(thrown instanceof JournalError)) throw thrown;
-    return { ok: false, total: 0, problems: [{ reason: { code: thrown.code, message: thrown.message } }] };
+    return failed(thrown);
   }
+}
+
+/** As `verifyExport`, for an export of any size: its text or its UTF-8 bytes, cut anywhere. */
+export async function verifyExportStream(pieces: AsyncIterable<string | Uint8Array>): Promise<Verification> {
+  new Validator("INVALID_ARGUMENT", "verifyExportStream").expect(
+    typeof pieces?.[Symbol.asyncIterator] === "function",
+    "be given a stream or another async iterable",
+  );
+  const [reader, decoder, most] = [new ExportReader(), new TextDecoder(), mostWholeBytes()];
+  try {
+    for await (const piece of pieces) {
+      reader.add(typeof piece === "string" ? piece : decoder.decode(piece, { stream: true }));
+      if (reader.rest.length > most)
+        throw tooLargeToHold("A line of the export", "Check that it is an export, or raise --max-old-space-size.");
+    }
+    return { ok: true, total: reader.add(decoder.decode()).end(), problems: [] };
+  } catch (thrown) {
+    return failed(thrown);
+  }
+}
+
+function failed(thrown: unknown): Verification {
+  if (!(thrown instanceof JournalError)) throw thrown;
+  return { ok: false, total: 0, problems: [{ reason: { code: thrown.code, message: thrown.message } }] };
 }

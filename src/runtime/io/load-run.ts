@@ -22,9 +22,9 @@ export type IntactRun = Extract<LoadedRun, { readonly run: RunState }>;
 
 /**
  * How much of a run is loaded beside its control state. Each includes the one before: its `past`; the exchanges of its
- * `prompt`, and the stages to replay; `all` exchanges.
+ * `prompt`, and the stages to replay.
  */
-export type Need = "control" | "past" | "prompt" | "all";
+export type Need = "control" | "past" | "prompt";
 
 /** What its holder needs to append to a run. */
 export type Holdable = LoadedRun & { readonly inboxRead: number; readonly snapshots: SnapshotTaker };
@@ -45,7 +45,7 @@ export async function loadRun(
 }
 
 async function loadOnce(store: StoreClient, id: string, need: Need, onCommit?: OnCommit): Promise<Holdable> {
-  const first = await firstPage(store, id, need === "all" ? 0 : LATEST_SNAPSHOT);
+  const first = await firstPage(store, id, LATEST_SNAPSHOT);
   const error = whyUnread(first.row);
   if (error) {
     const { row, now, inboxRead } = first;
@@ -69,7 +69,6 @@ const KEEP_FROM: Readonly<Record<Need, (run: RunState) => number>> = {
   control: exchangeCount,
   past: exchangeCount,
   prompt: promptStart,
-  all: () => 0,
 };
 
 async function fold(

@@ -3,8 +3,9 @@ import { Validator } from "../../util/validator.ts";
 import { entriesOf, type JournalEntry, type RunEvent } from "../feed/event.ts";
 import type { Feed, PartialText } from "../feed/feed.ts";
 import { JournalReader } from "../io/journal-reader.ts";
-import { checkedItems } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
+import { gather } from "../io/whole-value.ts";
+import { commitsFrom } from "./replay.ts";
 
 export type { JournalEntry, RunEvent };
 
@@ -19,12 +20,15 @@ export type EventOptions = {
 type Deps = { readonly feed: Feed; readonly closing: Stopper };
 
 export async function journal(store: StoreClient, id: string): Promise<JournalEntry[]> {
-  const entries: JournalEntry[] = [];
-  const reader = await JournalReader.open(store, id);
-  for await (const page of reader.pages())
-    for (const { commit, position } of page) entries.push(...entriesOf(commit, position));
-  checkedItems(reader.stored, reader.chain.run);
-  return entries;
+  const reading = commitsFrom(await JournalReader.open(store, id));
+  const commits = await gather(
+    store,
+    id,
+    reading,
+    ({ text }) => text.length,
+    "Read it an entry at a time with events().",
+  );
+  return commits.flatMap(({ commit, position }) => entriesOf(commit, position));
 }
 
 export function events(deps: Deps, id: string, options: EventOptions): AsyncGenerator<RunEvent, void> {

@@ -8,7 +8,8 @@ import { isLeased } from "../io/load-row.ts";
 import { loadRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { JournalEntry } from "./events.ts";
-import { type CallView, callView } from "./messages.ts";
+import { type CallView, callView, type Message } from "./messages.ts";
+import type { Replay, ReplayFrom } from "./replay.ts";
 import { type Run, viewOf, withChildren } from "./run-view.ts";
 
 export type Latest = {
@@ -26,7 +27,11 @@ export type Latest = {
 export const LATEST: unique symbol = Symbol.for("keelson.latest");
 export const HEADS: unique symbol = Symbol.for("keelson.heads");
 export const READ_STATE: unique symbol = Symbol.for("keelson.readState");
+export const REPLAY: unique symbol = Symbol.for("keelson.replay");
+export const MESSAGES: unique symbol = Symbol.for("keelson.messages");
 export type RuntimeWithLatest = Runtime & {
+  readonly [REPLAY]: (id: string, at: ReplayFrom) => Promise<Replay>;
+  readonly [MESSAGES]: (id: string) => AsyncIterable<Message>;
   readonly [LATEST]: (id: string) => Promise<Latest>;
   readonly [HEADS]: Store["heads"];
   readonly [READ_STATE]: () => Promise<unknown>;
@@ -40,6 +45,11 @@ export async function latestHealth(runtime: Runtime): Promise<Health> {
 
 export function headsOf(runtime: Runtime, ids: readonly string[]): ReturnType<Store["heads"]> {
   return (runtime as RuntimeWithLatest)[HEADS](ids);
+}
+
+/** As `runtime.messages`, one at a time, for a run of any size. */
+export function messagesOf(runtime: Runtime, id: string): AsyncIterable<Message> {
+  return (runtime as RuntimeWithLatest)[MESSAGES](id);
 }
 
 export function latestOf(runtime: Runtime, id: string): Promise<Latest> {

@@ -1,14 +1,18 @@
 import type { Call } from "../../core/state/call.ts";
 import { answerOf, openRequest, outcomeOf, requestsOf } from "../../core/state/call.ts";
 import { isForOperators, reasonOf } from "../../core/state/concerns.ts";
+import { applyItem } from "../../core/state/inbox-item.ts";
 import { callId, proposedIn, type RunState, type Turn } from "../../core/state/run.ts";
-import { conversationOf } from "../../core/state/transcript.ts";
+import { conversationOf, type Exchange, exchangeCount } from "../../core/state/transcript.ts";
 import type { ProviderCall, Source } from "../../journal/entry.ts";
 import { type FileValue, filesIn } from "../../journal/file.ts";
 import { piecesOf, promptOf } from "../../model/content.ts";
-import type { Json } from "../../util/json.ts";
+import { type Json, roughSize } from "../../util/json.ts";
+import { JournalReader } from "../io/journal-reader.ts";
 import { isLeased } from "../io/load-row.ts";
-import type { IntactRun } from "../io/load-run.ts";
+import { checkedItems } from "../io/load-run.ts";
+import type { StoreClient } from "../io/store-client.ts";
+import { gather } from "../io/whole-value.ts";
 import { type CallStatus, callStatus, type Label, labelOf } from "./call-status.ts";
 
 export type MessageCall = {
@@ -54,13 +58,44 @@ export type Message =
 
 export type AssistantMessage = Extract<Message, { readonly role: "assistant" }>;
 
-export function messagesOf({ run, row, now }: IntactRun): Message[] {
-  const messages = [fromUser(promptOf(run.started))];
-  for (const exchange of conversationOf(run)) {
-    if (exchange.kind === "message") messages.push(fromUser(exchange.message));
-    if (exchange.kind === "turn") messages.push(fromTurn(run, exchange.turn, isLeased(row, now)));
+export function messages(store: StoreClient, id: string): Promise<Message[]> {
+  return gather(store, id, readMessages(store, id), roughSize, "Read it an entry at a time with events().");
+}
+
+/** The conversation, with what the unread inbox adds to it. */
+export async function* readMessages(store: StoreClient, id: string): AsyncGenerator<Message, void> {
+  const reader = await JournalReader.open(store, id);
+  const leased = isLeased(reader.stored.row, reader.stored.now);
+  const ready: Message[] = [];
+  const keepFrom = (run: RunState): number => {
+    if (run.head.seq === 1) ready.push(firstMessage(run));
+    ready.push(...messagesIn(run, run.transcript.exchanges, leased));
+    return exchangeCount(run);
+  };
+  let vouched = 0;
+  for await (const _ of reader.pages(keepFrom)) {
+    // The fold may be one commit ahead of what has been vouched for, so each batch waits for the next.
+    yield* ready.splice(0, vouched);
+    vouched = ready.length;
   }
-  return [...messages, ...run.queue.map(({ message }) => ({ ...fromUser(message), queued: true as const }))];
+  const { run } = reader.chain;
+  for (const item of checkedItems(reader.stored, run)) applyItem(run, item);
+  yield* [...ready, ...messagesIn(run, conversationOf(run), leased), ...run.queue.map(queuedMessage)];
+}
+
+export function firstMessage(run: RunState): Message {
+  return fromUser(promptOf(run.started));
+}
+
+export function messagesIn(run: RunState, exchanges: readonly Exchange[], leased: boolean): Message[] {
+  return exchanges.flatMap((exchange) => {
+    if (exchange.kind === "note") return [];
+    return exchange.kind === "turn" ? fromTurn(run, exchange.turn, leased) : fromUser(exchange.message);
+  });
+}
+
+export function queuedMessage({ message }: { readonly message: Json }): Message {
+  return { ...fromUser(message), queued: true };
 }
 
 export function fromTurn(run: RunState, turn: Turn, leased: boolean): AssistantMessage {
@@ -79,7 +114,7 @@ export function fromTurn(run: RunState, turn: Turn, leased: boolean): AssistantM
   };
 }
 
-function fromUser(content: Json): Message {
+function fromUser(content: Json): Extract<Message, { readonly role: "user" }> {
   return {
     role: "user",
     text: piecesOf(content)

@@ -1,11 +1,13 @@
 // The one projection of a journal, which the CLI, the console and the chat render. Turn numbers, call states, costs
 // and state changes are read from the core's fold. This file adds only what the fold does not keep, such as times.
+// It lets go of each turn when the next begins, so a view keeps what it needs of the earlier ones.
 
 import { NO_USAGE, roundUsd } from "../../core/state/budget.ts";
 import { type Call, isOpen, requestsOf, WORKER_STOPPED } from "../../core/state/call.ts";
 import { reasonOf } from "../../core/state/concerns.ts";
 import { apply, begin } from "../../core/state/fold.ts";
-import type { RunState, Turn } from "../../core/state/run.ts";
+import type { RunState } from "../../core/state/run.ts";
+import { exchangeCount, forgetExchanges } from "../../core/state/transcript.ts";
 import type { Entry } from "../../journal/entry.ts";
 import type { Change, Usage } from "../../journal/terms.ts";
 import { invariant } from "../../util/errors.ts";
@@ -21,6 +23,7 @@ export type SentAttempt = { readonly at: number; cause?: string };
 export type TimelineCall = {
   /** The fold's own record of the call. */
   readonly call: Call;
+  readonly turn: TimelineTurn;
   /** The entry that proposed it, and its place among that entry's calls. */
   readonly origin: { readonly position: number; readonly index: number };
   readonly attempts: SentAttempt[];
@@ -44,6 +47,10 @@ export type TimelineTurn = {
   calls: readonly TimelineCall[];
   /** What the earlier turns cost. */
   readonly spentBefore: Cost;
+  /** What the run had cost when the next turn began. */
+  spentAfter?: Cost;
+  /** It began before the timeline did, so its times, positions, reply and cost are not known. */
+  readonly partial?: true;
 };
 
 export type Answer = Pick<Extract<JournalEntry, { kind: "answered" }>, "approved" | "by" | "reason" | "at">;
@@ -57,6 +64,8 @@ export type ApprovalRequest = {
   /** The request that this one replaced, and what had changed since. */
   readonly previous?: { readonly reason: string; readonly input: Json; readonly changes: readonly Change[] };
   answer?: Answer;
+  /** It, or one that it replaced, was made before the timeline began. */
+  readonly partial?: true;
 };
 
 /** An entry, and what it did to the run. */
@@ -78,17 +87,24 @@ export type TimelineEvent = {
 export type TurnView = Cost & { readonly reserved: boolean; readonly calls: readonly CallView[] };
 
 export class Timeline {
-  /** Turn `n` is at index `n - 1`. */
-  readonly turns: TimelineTurn[] = [];
-  /** Every request for approval so far, by its pending id. */
+  /** The latest turn, open or closed. */
+  lastTurn: TimelineTurn | undefined;
+  /** The requests for approval of that turn's calls and of held ones, by their pending ids. */
   readonly requests = new Map<string, ApprovalRequest>();
   /** The commit of the last entry added. */
   seq = 0;
-  /** How many messages the run has received. */
-  received = 0;
   private state: RunState | undefined;
 
-  /** The fold of the entries added so far. */
+  /** With `from`, it begins after that run's entries, and goes on to change it. */
+  constructor(from?: RunState) {
+    if (!from) return;
+    this.state = from;
+    this.seq = from.head.seq;
+    for (const call of from.held) this.inherit(call.turn, [call]);
+    if (from.turn) this.lastTurn = this.inherit(from.turn.number, from.turn.calls);
+  }
+
+  /** The fold of the entries added so far. Its transcript holds only what the last of them added. */
   get run(): Readonly<RunState> {
     invariant(this.state, "a timeline is read after its first entry");
     return this.state;
@@ -100,7 +116,7 @@ export class Timeline {
   }
 
   get openTurn(): TimelineTurn | undefined {
-    return this.state?.turn ? this.turns.at(-1) : undefined;
+    return this.state?.turn ? this.lastTurn : undefined;
   }
 
   /** Takes every entry of one run, in order. */
@@ -114,15 +130,16 @@ export class Timeline {
       return { entry, opensTurn: false };
     }
 
+    forgetExchanges(run, exchangeCount(run));
+    run.transcript.pastFrom += run.transcript.past.splice(0).length;
     const { state, usage } = run;
     const open = this.openTurn;
     const about = this.callOf(entry);
     const before = about && { ...about.call };
     apply(run, stored);
 
-    const turn = open ?? (run.turn ? this.beginTurn(run.turn, entry, usage) : undefined);
+    const turn = open ?? (run.turn ? this.beginTurn(run.turn.number, entry, usage) : undefined);
     if (turn) this.recordInTurn(turn, entry);
-    if (entry.kind === "transition" && entry.stage === "receive") this.received++;
     const afterCrash = before?.attempt.kind === "sent" && "source" in entry && entry.source !== "late";
     if (about && before) this.recordInCall(about, before, entry, afterCrash);
     return {
@@ -140,15 +157,14 @@ export class Timeline {
    * A turn costs all that was spent until the next one began, so the turns add up to the run's usage, with summaries
    * and children. `latest` is used unless the timeline is newer, in which case a worker has only just committed.
    */
-  viewOf(turn: TimelineTurn, latest: Latest): TurnView {
+  viewOf(turn: TimelineTurn, latest?: Latest): TurnView {
     const { run } = this;
-    const next = this.turns[turn.number];
-    const current = !next && latest.run.readable && latest.run.checkpoint.seq === this.seq;
-    const spent = next?.spentBefore ?? (current ? latest.run.usage : run.usage);
+    const current = !turn.spentAfter && latest?.run.readable && latest.run.checkpoint.seq === this.seq;
+    const spent = turn.spentAfter ?? (current ? latest.run.usage : run.usage);
     return {
       tokens: spent.tokens - turn.spentBefore.tokens,
       usd: roundUsd((spent.usd ?? 0) - turn.spentBefore.usd),
-      reserved: current && run.modelCall !== null,
+      reserved: current === true && run.modelCall !== null,
       calls: current && run.turn ? latest.openCalls : turn.calls.map(({ call }) => callView(run, call, true)),
     };
   }
@@ -158,11 +174,34 @@ export class Timeline {
     return "call" in entry ? this.openTurn?.calls[entry.call] : undefined;
   }
 
-  private beginTurn({ number }: Turn, { position, at }: JournalEntry, usage: Usage): TimelineTurn {
+  private beginTurn(number: number, { position, at }: JournalEntry, usage: Usage): TimelineTurn {
     // A summary that came before the first turn has no earlier turn to be counted in.
     const { tokens, usd } = number === 1 ? NO_USAGE : usage;
     const turn = { number, position, at, lastAt: at, calls: [], spentBefore: { tokens, usd } };
-    this.turns.push(turn);
+    if (this.lastTurn) this.lastTurn.spentAfter = turn.spentBefore;
+    this.lastTurn = turn;
+    const held = new Set(this.run.held.flatMap(requestsOf).map(({ pending }) => this.requests.get(pending)?.about));
+    for (const [pending, { about }] of this.requests) if (!held.has(about)) this.requests.delete(pending);
+    return turn;
+  }
+
+  private inherit(number: number, calls: readonly Call[]): TimelineTurn {
+    const turn: TimelineTurn = {
+      number,
+      position: 0,
+      at: 0,
+      lastAt: 0,
+      calls: [],
+      spentBefore: NO_USAGE,
+      partial: true,
+    };
+    turn.calls = calls.map((call) => this.beginCall(call, turn, 0, call.index));
+    for (const about of turn.calls) {
+      for (const asked of requestsOf(about.call)) {
+        about.request = { about, at: 0, reason: reasonOf(asked), input: about.call.input, partial: true };
+        this.requests.set(asked.pending, about.request);
+      }
+    }
     return turn;
   }
 
@@ -171,7 +210,7 @@ export class Timeline {
     if (entry.kind === "proposal" || entry.kind === "recheck") {
       turn.reply ??= entry;
       const added = this.run.turn?.calls.slice(turn.calls.length) ?? [];
-      turn.calls = [...turn.calls, ...added.map((call, index) => this.beginCall(call, entry.position, index))];
+      turn.calls = [...turn.calls, ...added.map((call, index) => this.beginCall(call, turn, entry.position, index))];
     }
     if (entry.kind !== "decision" || entry.refused) return;
     for (const { call, changes } of turn.calls) {
@@ -179,8 +218,8 @@ export class Timeline {
     }
   }
 
-  private beginCall(call: Call, position: number, index: number): TimelineCall {
-    const about: TimelineCall = { call, origin: { position, index }, attempts: [], changes: [] };
+  private beginCall(call: Call, turn: TimelineTurn, position: number, index: number): TimelineCall {
+    const about: TimelineCall = { call, turn, origin: { position, index }, attempts: [], changes: [] };
     for (const { pending } of requestsOf(call)) {
       const request = this.requests.get(pending);
       if (!request) continue;
@@ -204,7 +243,7 @@ export class Timeline {
     if (entry.kind === "asked") {
       const { request, changes } = about;
       const previous = request && { reason: request.reason, input: request.input, changes };
-      about.request = { about, at, reason: reasonOf(entry), input: call.input, previous };
+      about.request = { about, at, reason: reasonOf(entry), input: call.input, previous, partial: request?.partial };
       about.changes = [];
       this.requests.set(entry.pending, about.request);
     }
