@@ -3,6 +3,7 @@ import { uiMessageStream, uiMessages } from "keelson/chat";
 import { createConsole } from "keelson/console";
 import { scriptedModel } from "keelson/testing";
 import { expect, test, vi } from "vitest";
+import { Timeline } from "../../src/runtime/queries/timeline.ts";
 import { tool } from "../runtime/kit.ts";
 import { openRuntime } from "../support/runtimes.ts";
 import { metered, obedientChat, say } from "./kit.ts";
@@ -78,6 +79,16 @@ test("views say the same with a snapshot at every stop as with none", async () =
     return views;
   };
   expect(await seen(1)).toEqual(await seen(2 ** 30));
+});
+
+test("a timeline holds no result of an earlier turn", async () => {
+  const { runtime } = await chat();
+  await say(runtime, ["look", { size: 9_000 }]);
+  const timeline = new Timeline();
+  for (const entry of await runtime.journal("r")) {
+    timeline.add(entry);
+    if (entry.kind === "proposal") expect(JSON.stringify(timeline.run)).not.toContain("x".repeat(9_000));
+  }
 });
 
 test("a run too large to hold is refused as one value, and given in pieces", async ({ onTestFinished }) => {

@@ -132,6 +132,8 @@ export class Timeline {
 
     forgetExchanges(run, exchangeCount(run));
     run.transcript.pastFrom += run.transcript.past.splice(0).length;
+    // These hold whole results, and a view replays no stage.
+    run.segment.steps = [];
     const { state, usage } = run;
     const open = this.openTurn;
     const about = this.callOf(entry);
