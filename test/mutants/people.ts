@@ -67,7 +67,6 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "write for a parent that cannot be read",
-    seed: 1418,
     rules: ["P2"],
     edits: [["core/machine/authorize.ts", "if (missing === undefined) return;", "if (ancestors) return;"]],
   },

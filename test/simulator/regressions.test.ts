@@ -158,3 +158,24 @@ test.each([
   expect((await after.resume("r")).pending).toHaveLength(1);
   await expect(after.approve("r", lost.id)).rejects.toMatchObject({ code: "PENDING_NOT_FOUND" });
 });
+
+test("a retry's deadline is no earlier than that of the attempt in doubt, which a slow store had put off", async () => {
+  const clock = manualClock();
+  const store = memoryStore({ clock });
+  let slow = true;
+  const append: Store["append"] = async (appends) => {
+    if (appends[0].commit?.text.includes('"kind":"intent"')) slow = false;
+    if (slow) await new Promise<void>((resolve) => clock.after(4_000, resolve));
+    return store.append(appends);
+  };
+  const execute = (_input: unknown, { attempt }: { attempt: number }) =>
+    attempt > 1 ? "paid" : Promise.reject(new Error("The connection was reset."));
+  const pay = defineTool({ description: "Pay", inputSchema: z.object({}), effect: "idempotent", execute });
+  const agent = payer(() => {}, { tools: { pay } });
+  const runtime = await openRuntime({ agents: [agent], store: { ...store, append }, clock });
+
+  const { id } = await clock.skipWaits(runtime.run(agent, "Pay."));
+
+  const [first, second] = (await runtime.journal(id)).filter((entry) => entry.kind === "intent");
+  expect(second.deadline).toBeGreaterThanOrEqual(first.deadline);
+});

@@ -99,13 +99,14 @@ export class Story {
     // A message matters most when it crosses a plan, a commit or a dispatch.
     const chatter = theme.chatter ?? random.pick([0, 0, 0.03, 0.15]);
     this.database.onCommit = (run) => {
+      const top = this.database.families.get(run) as string;
+      if (theme.parentsDamaged && top !== run && !people.calm && random.chance(0.15))
+        world.after(0, undefined, () => void this.damageAfterMessage(top));
+      if (theme.childrenCancelled && top !== run && !people.calm && random.chance(0.12))
+        world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");
-      world.after(
-        random.pick([0, 0, 30]),
-        undefined,
-        () => void people.send(this.database.families.get(run) as string, "hello"),
-      );
+      world.after(random.pick([0, 0, 30]), undefined, () => void people.send(top, "hello"));
     };
     fleet.onPending = (run, pending) => {
       people.told(run, pending);
@@ -117,6 +118,12 @@ export class Story {
       await world.sleep(random.between(0, gapMs));
       if (!(await disturb(0.7))) return;
     }
+  }
+
+  private async damageAfterMessage(id: string) {
+    await this.people.send(id, "hello");
+    const row = (await this.database.rows()).find((each) => each.id === id);
+    if (row && !this.people.calm) this.database.damage.toCommit(id, row.head.seq);
   }
 
   /** Every process goes down with the store. What they had sent to the outside world still lands. */

@@ -13,6 +13,10 @@ export type Theme = {
   /** How likely a call is to be an earlier write again, and a commit to be followed by a message. */
   readonly repeats?: number;
   readonly chatter?: number;
+  /** A parent is sent a message and then damaged, while its child works. */
+  readonly parentsDamaged?: true;
+  /** A child is cancelled part of the way, perhaps after a write. */
+  readonly childrenCancelled?: true;
   /** The store is put back to a backup. */
   readonly restore?: true;
   /** A deploy comes before the first run, so there is older code to go back to. */
@@ -45,9 +49,14 @@ const THEMES: readonly Theme[] = [
     callsPerTurn: 3,
   },
   { tools: ["pay"], disturbances: ["rollback", "tool changed"], deployedBefore: true, callsPerTurn: 3 },
-  { tools: ["clerk", "pay", "pay"], disturbances: ["message", "interrupt", "base moved"], chatter: 0.1 },
+  {
+    tools: ["clerk", "pay", "pay"],
+    disturbances: ["message", "interrupt", "base moved"],
+    chatter: 0.1,
+    childrenCancelled: true,
+  },
   { tools: ["pay"], disturbances: ["rollback"], deployedBefore: true, runs: 3 },
-  { tools: ["clerk", "pay"], disturbances: ["cancel", "disk fault"], runs: 3, chatter: 0.1 },
+  { tools: ["clerk", "pay"], disturbances: ["cancel", "disk fault"], runs: 3, chatter: 0.1, parentsDamaged: true },
   {
     tools: ["pay", "email", "ship"],
     rates: { "past edited": 0.8, crash: 0.02 },

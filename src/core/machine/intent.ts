@@ -38,11 +38,13 @@ function intentFor(session: Session, clearance: Clearance, used: Usage, sharers:
   const state = stateDigest(run);
   const id = callId(run, call);
   const attempt = call.attempts + 1;
+  // A call settles by its latest deadline, so that must also cover an earlier attempt that is still in doubt.
+  const earlier = call.attempt.kind === "unknown" ? call.attempt.deadline : 0;
   return {
     ...(approval !== undefined && { approval }),
     bytes: Buffer.byteLength(input),
     call: call.index,
-    deadline: session.now + session.lagMs + tool.timeoutMs,
+    deadline: Math.max(session.now + session.lagMs + tool.timeoutMs, earlier),
     effect: call.effect,
     grant: shortDigest(`${run.revision.digest} ${id} ${attempt} ${state} ${approval} ${call.tool} ${input}`),
     idempotencyKey,
