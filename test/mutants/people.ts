@@ -67,6 +67,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "write for a parent that cannot be read",
+    seed: 619,
     rules: ["P2"],
     edits: [["core/machine/authorize.ts", "if (missing === undefined) return;", "if (ancestors) return;"]],
   },

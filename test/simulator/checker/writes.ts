@@ -80,6 +80,8 @@ export function writesOnce(books: Books): Rule {
   }
 
   function ended({ run, view }: FactOf<"final">) {
+    // A run that was cancelled unread can record nothing more. Its writes in doubt stay so.
+    const recording = view.readable;
     let cents = 0;
     let known = view.agent === "desk" && view.status === "completed";
     for (const call of books.of(run).calls) {
@@ -88,7 +90,7 @@ export function writesOnce(books: Books): Rule {
       const [own, effect] = [ownEffects(call), effectOf(call)];
       const heeded = own.some((each) => !isForsaken(each));
       must(!heeded || told !== "error", () => `${op} happened, and the model was told that it failed`);
-      must(!heeded || happened, () => `${op} happened, and ${run} ended without recording it`);
+      must(!heeded || happened || !recording, () => `${op} happened, and ${run} ended without recording it`);
       must(effect || !happened, () => `${op} is recorded as done, and never happened`);
       const place = `${run} ${call.turn} ${call.intents[0]?.call}`;
       // An earlier attempt that lands after the run has ended, on the last one's result, has no inbox to reach.
