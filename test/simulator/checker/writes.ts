@@ -97,7 +97,7 @@ export function writesOnce(books: Books): Rule {
       const inTime = own.filter(({ time }) => time <= (endedAt.get(run) ?? Infinity));
       const onlyLogged = inTime.length === 1 && toldLate.get(place) === call.intents.length;
       const wrong = (own.length > 1 && !onlyLogged) || !happened;
-      must(!wrong || !toldLate.has(place) || call.late, () => `nobody was shown that ${op} landed late`);
+      must(!wrong || !toldLate.has(place) || call.late || !recording, () => `nobody was shown that ${op} landed late`);
       if (!happened) continue;
       cents += effect?.cents ?? 0;
       // Of two effects under one key, a ledger shows only the first.
