@@ -36,6 +36,8 @@ for (const seed of range(0, 80)) {
       const text = revision && sharedTextOf(revision);
       if (text) shared.set(text.digest, text.text);
     }
+    // After a restore, a run goes on from an earlier commit.
+    for (const kept of [sample.commits, sample.snapshots, sample.releases]) kept.splice(fact.commit.seq - 1);
     sample.commits.push(fact.text);
     sample.snapshots.push(fact.snapshot);
     sample.releases.push(fact.by.release);

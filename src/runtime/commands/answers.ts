@@ -1,10 +1,11 @@
 // What people say to a run's pending requests. Each answer goes to the inbox, where the first for a request wins.
 
 import { jsonSchema, parserOf } from "../../agent/schema.ts";
-import { STILL_AWAITED } from "../../core/state/call.ts";
+import { answerOf, STILL_AWAITED } from "../../core/state/call.ts";
+import { askedAbout } from "../../core/state/fold-calls.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { Pending } from "../../core/state/pending.ts";
-import { liveChildren, type RunState } from "../../core/state/run.ts";
+import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
 import { answerKey } from "../../journal/inbox.ts";
 import { clip, KeelsonError, sentence } from "../../util/errors.ts";
 import { isObject, type Json, own, toJson } from "../../util/json.ts";
@@ -142,8 +143,7 @@ async function find(
     const { pending: all } = viewOf(member);
     const pending = all.find((each) => each.id === pendingId);
     if (pending || !member.run || member.row.sealed) return { owner: writable(member), pending: pending as Pending };
-    if (approval && (await deps.store.wasPosted(member.row.id, answerKey(String(pendingId)))))
-      throw alreadyAnswered(pendingId);
+    if (approval && (await wasAnswered(deps, member.run, String(pendingId)))) throw alreadyAnswered(pendingId);
     // The error may be passed on to a chat, which must not learn the id of a request for operators.
     open.push(...all.map((each) => (each.forOperators ? "a request for operators" : each.id)));
     for (const child of liveChildren(member.run)) {
@@ -159,6 +159,12 @@ async function find(
     "PENDING_NOT_FOUND",
     `Run ${id} has no open request ${clip(String(pendingId), 80)}; it may have been settled or asked anew. ${now}`,
   );
+}
+
+/** The answer to a request that has been asked anew no longer stands. */
+async function wasAnswered({ store }: Deps, run: RunState, pendingId: string): Promise<boolean> {
+  const call = askedAbout(askableCalls(run), pendingId);
+  return call ? answerOf(call)?.pending === pendingId : store.wasPosted(run.id, answerKey(pendingId));
 }
 
 function alreadyAnswered(pendingId: string): KeelsonError {
