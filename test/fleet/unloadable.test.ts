@@ -91,6 +91,16 @@ describe.each([
     await until(async () => (await runtime.get(child)).status === "cancelled");
   });
 
+  test("passes on a cancel whose sender died before it reached the children", async () => {
+    const { runtime, store, child } = await spoiled(how, "top");
+    const dying = wrapped(store, { list: () => Promise.reject(new KeelsonError("INTERNAL", "dead")) });
+    const operator = await openRuntime({ agents: [], store: dying, onLog() {} });
+    await expect(operator.cancel("top")).rejects.toThrow("dead");
+    await store.claim("top", { leaseMs: 0, explicit: false });
+    await until(async () => (await runtime.get("top")).status === "cancelled");
+    expect(await store.wasPosted(child, "cancel")).toBe(true);
+  });
+
   test("is deleted with its children, and their write stays in doubt", async () => {
     const { runtime, clerk, child, payments } = await spoiled(how, "top");
     await runtime.delete("top");

@@ -7,6 +7,8 @@ import type { Reason } from "../../util/errors.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import { isCancelledUnread } from "../io/set-aside.ts";
 import type { StoreClient } from "../io/store-client.ts";
+import { LIVE, pages } from "../queries/listing.ts";
+import { PARENT_CANCELLED } from "./children.ts";
 
 /** How long a run in a newer format is left before this release looks at it again. */
 const NEWER_FORMAT_MS = 60_000;
@@ -37,6 +39,9 @@ export async function quarantine(
   // Whoever resumes a run is trying to repair it, and may try again.
   const cancellable = lasting && !explicit && !hasEnded(row.status);
   if (cancellable && (await store.wasPosted(id, "cancel"))) {
+    // Whoever posted the cancel may not have reached the children, and this run will never tend them again.
+    for await (const rows of pages(store, { parent: id, status: LIVE }))
+      for (const child of rows) await store.post(child.id, "cancel", PARENT_CANCELLED, true);
     const cause = reason.code === "RECOVERY_LOOP" ? "it killed its workers" : "its journal is damaged";
     const message = `Run ${id} was cancelled unread, because ${cause}. ${CANCELLED_UNREAD}`;
     // It stays due, in case this process dies before the parent has heard.
