@@ -38,13 +38,15 @@ export async function ancestorsOf(store: StoreClient, run: ControlState): Promis
   return parent ? [parent, ...(await ancestorsOf(store, parent))] : [];
 }
 
-/** The ended descendants of these runs that wrote, or had a call rejected. */
+/** The descendants of these runs whose calls are settled, and that may have written or had a call rejected. */
 export async function activeDescendantsOf(store: StoreClient, runs: readonly RunState[]): Promise<RunState[]> {
   const found: RunState[] = [];
   for (const run of runs) {
     for (const { child, intent } of run.children > 0 ? pastOf(run) : []) {
       // An ended run never changes. After a restore its id may be used again, under another Intent.
       const loaded = child && !child.inert && (await shared(store, child.id, `ended ${intent?.now}`));
+      // An operator may have settled the call of a child that was taken for lost, and lives on.
+      if (loaded && !loaded.ending) store.relatives.delete(child.id);
       if (!loaded || loaded.started.parent?.id !== run.id) continue;
       found.push(loaded);
       if (loaded.children > 0) found.push(...(await activeDescendantsOf(store, [loaded])));
