@@ -7,6 +7,8 @@ type Granted = { readonly book: Book; readonly call: Call; readonly intent: Of<"
 type Attempt = Granted & { readonly by: string; awaited: boolean };
 type Effect = FactOf<"effect"> & { readonly attempt: Attempt };
 
+const CLAIMS_TO_SET_ASIDE = 7;
+
 /**
  * P1. What a write does happens again only if a person approved that repeat, and the journal and the model never hold a
  * false belief about it. Effects are counted by their deed, whatever run, call or idempotency key they came from.
@@ -24,6 +26,17 @@ export function writesOnce(books: Books): Rule {
   const toldLate = new Map<string, number>();
   /** The epoch of each run's latest commit. A frozen worker that wakes sends a prompt that is rightly out of date. */
   const writers = new Map<string, number>();
+
+  const cancels = new Set<string>();
+
+  /** Such a run can record nothing more, and says so. The history must bear out the cancel and the cause that it gives. */
+  function wasCancelledUnread({ run, view: { readable, status, reason } }: FactOf<"final">) {
+    if (readable || status !== "cancelled" || !cancels.has(run) || !reason?.message.includes("write in doubt"))
+      return false;
+    const { damagedUntil, epoch } = books.of(run);
+    if (reason.code === "JOURNAL_DAMAGED") return damagedUntil >= 0;
+    return reason.code === "RECOVERY_LOOP" && epoch >= CLAIMS_TO_SET_ASIDE;
+  }
 
   /** It landed after `settleMs`, and whoever gave it up could not know that its process was still awaiting it. */
   function isForsaken({ attempt, time }: Effect) {
@@ -79,9 +92,9 @@ export function writesOnce(books: Books): Rule {
     }
   }
 
-  function ended({ run, view }: FactOf<"final">) {
-    // A run that was cancelled unread can record nothing more. Its writes in doubt stay so.
-    const recording = view.readable;
+  function ended(final: FactOf<"final">) {
+    const { run, view } = final;
+    const recording = !wasCancelledUnread(final);
     let cents = 0;
     let known = view.agent === "desk" && view.status === "completed";
     for (const call of books.of(run).calls) {
@@ -133,6 +146,7 @@ export function writesOnce(books: Books): Rule {
       if (fact.kind === "post") {
         const { kind, turn, call, attempt, output } = JSON.parse(fact.item);
         const place = `${fact.run} ${turn} ${call}`;
+        if (kind === "cancel") cancels.add(fact.run);
         if (kind === "late" && output !== undefined)
           toldLate.set(place, Math.min(attempt, toldLate.get(place) ?? attempt));
       }

@@ -1,0 +1,41 @@
+import { expect, test } from "vitest";
+import { Books, type FactOf } from "./checker/books.ts";
+import { writesOnce } from "./checker/writes.ts";
+
+const origin = { run: "r", by: { name: "w" }, time: 0 };
+const UNREAD = { code: "JOURNAL_DAMAGED", message: "It may have a write in doubt" };
+
+/** Checks a run whose payment happened and was never recorded. */
+function check(status: string, reason: object | undefined, before: readonly ("damage" | "cancel")[]) {
+  const books = new Books();
+  const rule = writesOnce(books);
+  const tell = (fact: object) => {
+    books.take({ ...origin, ...fact } as never);
+    rule.fact?.({ ...origin, ...fact } as never);
+  };
+  tell({ kind: "commit", commit: { entries: [{ kind: "started", id: "r" }] } });
+  const book = books.of("r");
+  const intent = { kind: "intent", call: 0, grant: "g", idempotencyKey: "k", deadline: 1 };
+  const call = { turn: 1, tool: "pay", op: "a", intents: [intent], givenUpBy: new Set() };
+  Object.assign(book, { calls: [call], turn: [call] });
+  rule.entry?.(intent as never, book, origin as FactOf<"commit">);
+  tell({ kind: "dispatch", n: 1, grant: "g" });
+  tell({ kind: "effect", n: 1, op: "a", deed: "a", key: "k" });
+  if (before.includes("damage")) tell({ kind: "damage" });
+  if (before.includes("cancel")) tell({ kind: "post", item: '{"kind":"cancel"}' });
+  return () => tell({ kind: "final", view: { readable: false, status, reason } });
+}
+
+test("a run that was cancelled unread may leave a write unrecorded", () => {
+  expect(check("cancelled", UNREAD, ["damage", "cancel"])).not.toThrow();
+});
+
+test.each([
+  ["is only blocked", "blocked", UNREAD, ["damage", "cancel"]],
+  ["nobody cancelled", "cancelled", UNREAD, ["damage"]],
+  ["was never damaged", "cancelled", UNREAD, ["cancel"]],
+  ["does not tell of the doubt", "cancelled", { ...UNREAD, message: "" }, ["damage", "cancel"]],
+  ["is shown as never started", "cancelled", undefined, ["cancel"]],
+] as const)("an unreadable run that %s may not", (_, status, reason, before) => {
+  expect(check(status, reason, before)).toThrow("without recording it");
+});
