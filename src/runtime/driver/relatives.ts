@@ -42,9 +42,9 @@ export async function ancestorsOf(store: StoreClient, run: ControlState): Promis
 export async function activeDescendantsOf(store: StoreClient, runs: readonly RunState[]): Promise<RunState[]> {
   const found: RunState[] = [];
   for (const run of runs) {
-    for (const { child, intent } of run.children > 0 ? pastOf(run) : []) {
-      // An ended run never changes. After a restore its id may be used again, under another Intent.
-      const loaded = child && !child.inert && (await shared(store, child.id, `ended ${intent?.now}`));
+    for (const { child } of run.children > 0 ? pastOf(run) : []) {
+      // An ended run never changes. A restore may take it back, though.
+      const loaded = child && !child.inert && (await shared(store, child.id, `ended ${store.knownState?.noticedAt}`));
       // An operator may have settled the call of a child that was taken for lost, and lives on.
       if (loaded && !loaded.ending) store.relatives.delete(child.id);
       if (!loaded || loaded.started.parent?.id !== run.id) continue;
