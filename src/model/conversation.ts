@@ -7,7 +7,8 @@ import { clip, invariant } from "../util/errors.ts";
 import type { Secrets } from "../util/secrets/secrets.ts";
 import { failureIn, saidIn, withLargerCap } from "./ending.ts";
 import { type Failure, failureOf, overflow } from "./failure.ts";
-import { type LiveReply, Prompt, SHARES } from "./prompt.ts";
+import { listSummarizedWrites } from "./finished-writes.ts";
+import { type LiveReply, Prompt, roomForWrites, SHARES } from "./prompt.ts";
 import { proposedCalls } from "./proposal.ts";
 import { requestOf } from "./request.ts";
 import { withServerInstructions } from "./server-instructions.ts";
@@ -23,6 +24,7 @@ type Prepared = {
   readonly size: Size;
   readonly inputBound: number;
   readonly summarizing: boolean;
+  readonly writes: string;
 };
 
 /** What goes before the task in each prompt. */
@@ -81,8 +83,8 @@ export class Conversation {
     return prompt.messages;
   }
 
-  /** Builds the next call, which is a summary if the history no longer fits. */
-  prepare(observation: Observation): Attempted<ModelPlan> {
+  /** Builds the next call, which is a summary if the history no longer fits. It may first need the run's past. */
+  prepare(observation: Observation): Attempted<ModelPlan> | "needs past" {
     this.makeRoomToThink();
     const before = this.preamble;
     const preamble = before && isSame(before.observation, observation) ? before : this.preambleOf(observation);
@@ -97,6 +99,10 @@ export class Conversation {
     }
     const covered = full ? exchangesToSummarize(prompt, room) : exchangesOverLimit(this.run);
     const summarizing = covered > 0;
+    if (prompt.lacksPast || (summarizing && this.run.transcript.pastFrom > 0)) {
+      this.prompt = undefined;
+      return "needs past";
+    }
     if (summarizing) {
       prompt.askBefore(covered, summaryRequest(room));
       this.prompt = undefined;
@@ -112,7 +118,10 @@ export class Conversation {
     const { measured } = this;
     const inputBound = Math.min(size.bytes, measured ? measured.tokens + size.bytes - measured.bytes : Infinity);
     const options = requestOf(this.settings, { ...preamble, messages: prompt.messages, summarizing });
-    this.prepared = { options, prompt, size, inputBound, summarizing };
+    const writes = summarizing
+      ? listSummarizedWrites(this.run, prompt.from + covered, roomForWrites(this.window.textSurelyIn(room)))
+      : "";
+    this.prepared = { options, prompt, size, inputBound, summarizing, writes };
     const worstCase = this.settings.worstCase(inputBound);
     return { ok: true, value: summarizing ? { ...worstCase, summarize: prompt.from + covered } : worstCase };
   }
@@ -151,7 +160,8 @@ export class Conversation {
     const said = saidIn(reply);
     const failure = failureIn(said, reply.rawFinish, prepared.summarizing, prepared.size.bytes);
     if (failure) return { usage, warnings, reply: { ...failure, spent: { tokens, usd } } };
-    if (prepared.summarizing) return { usage, warnings, reply: { kind: "summary", model: by, text, tokens, usd } };
+    if (prepared.summarizing)
+      return { usage, warnings, reply: { kind: "summary", model: by, text, tokens, usd, writes: prepared.writes } };
     const calls = await proposedCalls(reply, settings.agent.tools, preamble.observation.activeTools, run.limits).catch(
       (thrown) => failureOf(thrown, true, prepared.size.bytes, this.secrets),
     );

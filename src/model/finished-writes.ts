@@ -2,7 +2,6 @@ import type { PastCall } from "../core/state/past.ts";
 import { briefOf, closedPastOf, pastOf } from "../core/state/past.ts";
 import type { RunState } from "../core/state/run.ts";
 import { brief } from "../core/state/shown.ts";
-import { promptStart } from "../core/state/transcript.ts";
 import { isObject } from "../util/json.ts";
 import { excerpt } from "./content.ts";
 
@@ -22,13 +21,10 @@ const CHILD_BYTES = 16_000;
 const LEAST_CHILD_BYTES = 400;
 
 /** The writes that a summary stands in for, straight from the journal, so that none rests on the model's memory. */
-export function listSummarizedWrites(run: RunState, mostBytes: number): string | undefined {
-  const upTo = promptStart(run);
-  return (
-    listAll(
-      closedPastOf(run).filter(({ exchange }) => exchange < upTo),
-      mostBytes,
-    ) || undefined
+export function listSummarizedWrites(run: RunState, upTo: number, mostBytes: number): string {
+  return listAll(
+    closedPastOf(run).filter(({ exchange }) => exchange < upTo),
+    mostBytes,
   );
 }
 

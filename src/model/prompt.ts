@@ -45,6 +45,10 @@ const MOST_WRITES_BYTES = 256 * 1024;
 const GO_ON = "Go on with the task.";
 export const FRESH_TURN = "The results above are how things stand. Go on with the task from here.";
 
+export function roomForWrites(textBytes: number): number {
+  return Math.min(SHARES.writes * textBytes, MOST_WRITES_BYTES);
+}
+
 /** The messages that a run's transcript amounts to. It only grows, so that a turn costs the same however long the run. */
 export class Prompt {
   readonly messages: LanguageModelV4Message[] = [];
@@ -54,6 +58,8 @@ export class Prompt {
   reasoningBytes = 0;
   /** Whether anything that follows the task goes as a file. */
   hasFiles = false;
+  /** It needed the run's past, which is not loaded. It must not be sent. */
+  lacksPast = false;
   /** Where each exchange from `from` on begins. */
   readonly starts: { readonly message: number; readonly size: Size }[] = [];
   readonly from: number;
@@ -158,14 +164,22 @@ export class Prompt {
     const text = `Summary of my work so far:\n${excerpt(summary, SHARES.summary * room)}`;
     const content: Assistant["content"] = [{ type: "text", text }];
     this.add({ role: "assistant", content }, sizeOf(Buffer.byteLength(text)));
-    const value = listSummarizedWrites(this.run, Math.min(SHARES.writes * room, MOST_WRITES_BYTES));
-    if (value === undefined) return;
+    const value = this.summarizedWrites(roomForWrites(room));
+    if (value === "") return;
     const call = { toolCallId: this.freshId(0, 0), toolName: "finished_writes" };
     content.push({ type: "tool-call", ...call, input: {} });
     this.add(
       { role: "tool", content: [{ type: "tool-result", ...call, output: { type: "text", value } }] },
       sizeOf(Buffer.byteLength(value) + 100),
     );
+  }
+
+  /** The list that was stored with the summary, unless the room for it has shrunk a good deal since. */
+  private summarizedWrites(mostBytes: number): string {
+    const { summarizedWrites: stored, pastFrom } = this.run.transcript;
+    if (stored !== undefined && Buffer.byteLength(stored) <= 1.25 * mostBytes + 200) return stored;
+    this.lacksPast = pastFrom > 0;
+    return this.lacksPast ? "" : listSummarizedWrites(this.run, this.from, mostBytes);
   }
 
   private addTurn(turn: Turn, room: number, fileBytes: number, live: LiveReply | undefined): void {

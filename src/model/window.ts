@@ -5,11 +5,14 @@ import { type Prompt, SHARES } from "./prompt.ts";
 import type { ModelSettings } from "./settings.ts";
 import { fits, plus, type Size, times } from "./size.ts";
 
+/** The guess, until the provider has counted a prompt. */
+const BYTES_PER_TOKEN = 3;
+
 /** How much history a model takes, going by the agent's `contextWindow` and by the prompts that it has refused. */
 export class ContextWindow {
   private readonly run: RunState;
   private readonly inputTokens: number;
-  private bytesPerToken = 3;
+  private bytesPerToken = BYTES_PER_TOKEN;
 
   constructor(run: RunState, { agent, outputCap }: ModelSettings) {
     const { contextWindow = Infinity } = agent.config;
@@ -20,6 +23,11 @@ export class ContextWindow {
   /** Learns from the provider's count of a prompt. */
   calibrate(prompt: Size, tokens: number): void {
     this.bytesPerToken = Math.min(5, Math.max(1, prompt.weight / tokens));
+  }
+
+  /** The text of a room that a worker can also count on before it has called the model. */
+  textSurelyIn({ bytes, weight }: Size): number {
+    return Math.min(bytes, weight * Math.min(1, BYTES_PER_TOKEN / this.bytesPerToken));
   }
 
   /** How large the history may grow beside what no summary can shrink: the instructions, the tools and the task. */

@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { ChainReader } from "../../src/core/state/chain-reader.ts";
 import { controlOf } from "../../src/core/state/snapshot.ts";
 import { conversationOf, promptStart } from "../../src/core/state/transcript.ts";
+import { completePast } from "../../src/runtime/io/load-past.ts";
 import { loadRun } from "../../src/runtime/io/load-run.ts";
 import { StoreClient } from "../../src/runtime/io/store-client.ts";
 import { obedientChat, say } from "./kit.ts";
@@ -59,7 +60,13 @@ async function play(steps, snapshotBytes, afterEach = async (_store, _clock) => 
 
 const asJson = (value) => JSON.parse(JSON.stringify(value));
 const wakeOf = (run) =>
-  asJson([controlOf(run), run.segment.steps, conversationOf(run, promptStart(run)), run.transcript.past]);
+  asJson([
+    controlOf(run),
+    run.segment.steps,
+    conversationOf(run, promptStart(run)),
+    run.transcript.past,
+    run.transcript.summarizedWrites,
+  ]);
 
 test("a snapshot and its tail always equal the full fold", async () => {
   let skipped = 0;
@@ -67,7 +74,9 @@ test("a snapshot and its tail always equal the full fold", async () => {
     const reader = new ChainReader();
     for (const text of (await store.load("r")).commits) reader.read(text);
     const client = new StoreClient(store, clock, () => {}, 1_000);
-    const [control, woken] = [(await loadRun(client, "r")).run, (await loadRun(client, "r", "prompt")).run];
+    const control = (await loadRun(client, "r")).run;
+    const { run: woken, snapshots } = await loadRun(client, "r", "prompt");
+    await completePast(client, woken, snapshots);
     expect(asJson(controlOf(control))).toEqual(asJson(controlOf(reader.run)));
     expect(wakeOf(woken)).toEqual(wakeOf(reader.run));
     if (control.transcript.pastFrom > 0 && woken.transcript.from > 0) skipped++;

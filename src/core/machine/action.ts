@@ -23,6 +23,8 @@ type Actions = {
   writes: { asks: { identities: readonly string[] }; gives: { records: readonly WriteRecord[]; mark: Mark | null } };
   /** Loads the other runs of the family that bear on this one. */
   relatives: { asks: object; gives: Relatives };
+  /** Loads the start of the run's own past, which most wakes do not need. */
+  past: { asks: object; gives: unknown };
   /** Reads a large result of the family's past from the journal. Gives nothing if another run had it, and has lost it. */
   recall: { asks: { runId: string; place: ResultPlace }; gives: Result | undefined };
   /** Every revision of the agent that the store has seen, oldest first. */

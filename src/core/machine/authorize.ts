@@ -59,6 +59,9 @@ const NO_RELATIVES: Relatives = { ancestors: [], others: [] };
 export function* authorize(session: Session, turn: Turn, calls: readonly Call[]): Steps<Map<number, Standing>> {
   const { run, program } = session;
   const activeTools = yield* activeToolsOf(session, turn);
+  const mayRepeat = ({ effect, tool }: Call): boolean =>
+    effect !== "read" || program.tools.get(tool)?.key !== undefined;
+  if (run.transcript.pastFrom > 0 && (run.children > 0 || calls.some(mayRepeat))) yield* act({ do: "past" });
   if (!session.relatives && hasRelatives(run)) {
     session.earlier = undefined;
     session.relatives = yield* act({ do: "relatives" });

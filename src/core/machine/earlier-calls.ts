@@ -24,10 +24,10 @@ type Found = { made?: Made; toldInTurn?: number };
 type ToolIndex = { readonly names: Map<string, Found>; sorted: number };
 
 /** A call's input in today's shape, and the names that it goes by. */
-type Named = { readonly input: Json; readonly names: readonly string[] };
+type Named = { readonly tool: ProgramTool; readonly input: Json; readonly names: readonly string[] };
 
 /** Code does not change within a process, so a call that stays in memory between two wakes is named once. */
-const named = new WeakMap<ProgramTool, WeakMap<PastCall, Named>>();
+const named = new WeakMap<PastCall, Named>();
 
 export function nameOf(key: string | undefined, input: Json): string {
   return key === undefined ? `input ${canonical(input)}` : `key ${key}`;
@@ -74,9 +74,12 @@ export class EarlierCalls {
 
   private sort(index: Map<string, Found>, tool: ProgramTool, runId: string, call: PastCall): void {
     if (!call.result && !(call.repeated && runId === this.run.id)) return;
-    const known = named.get(tool) ?? new WeakMap();
-    const { input, names } = known.get(call) ?? namesOf(this.run.limits, tool, call);
-    named.set(tool, known.set(call, { input, names }));
+    let known = named.get(call);
+    if (known?.tool !== tool) {
+      known = namesOf(this.run.limits, tool, call);
+      named.set(call, known);
+    }
+    const { input, names } = known;
     for (const name of names) {
       const found = index.get(name) ?? {};
       if (call.result) found.made = { runId, call, input };
@@ -97,7 +100,7 @@ function namesOf(limits: Limits, tool: ProgramTool, call: PastCall): Named {
   } catch {
     // Input from before the key's field existed has no key.
   }
-  return { input, names };
+  return { tool, input, names: [...new Set(names)] };
 }
 
 const SHOWN_RESULT_CHARS = 2_000;

@@ -92,6 +92,9 @@ export function answer(run: RunState, entry: EntryOf<"proposal" | "summary" | "u
   if (entry.kind === "summary") {
     expect(modelCall.summarize !== undefined, "a summary answers a call for one");
     run.summary = { text: entry.text, upTo: modelCall.summarize };
+    run.transcript.summarizedWrites = entry.writes;
+    // So that a wake need not read further back for its stages than for its prompt.
+    run.segment = newSegment(run.position);
     return;
   }
   expect(turn && modelCall.summarize === undefined, "a proposal answers a turn's model call");

@@ -57,10 +57,17 @@ export class SnapshotTaker {
   take(run: RunState, tail: readonly Entry[], releasing: boolean): Taken | undefined {
     // In the middle of a turn, a snapshot would hold results that the next one can leave out.
     if (!releasing && (tail.length > 0 || run.turn?.reply)) return undefined;
-    if (!this.isDue(run, releasing) || run.transcript.pastFrom > 0 || roughSize(run.turn) > MOST_TURN_BYTES)
+    if (
+      !this.isDue(run, releasing) ||
+      run.transcript.pastFrom > (this.past?.count ?? 0) ||
+      roughSize(run.turn) > MOST_TURN_BYTES
+    )
       return undefined;
 
-    const after = copyOf(run, { ...emptyTranscript(exchangeCount(run)), past: [...run.transcript.past] });
+    const after = copyOf(run, {
+      ...emptyTranscript(exchangeCount(run), run.transcript.pastFrom),
+      past: [...run.transcript.past],
+    });
     for (const entry of tail) apply(after, entry);
     const seq = run.head.seq + 1;
     const wakeFrom =
@@ -69,7 +76,7 @@ export class SnapshotTaker {
         : (this.places[this.wakePlace(after)]?.seq ?? this.wakeFrom);
 
     const before = this.past ?? NO_PAST;
-    const calls = after.transcript.past.slice(before.count);
+    const calls = after.transcript.past.slice(before.count - after.transcript.pastFrom);
     const piece = calls.length > 0 ? JSON.stringify(calls) : undefined;
     const past = piece === undefined ? before : withPiece(before, piece, calls.length);
     const shared: SharedText[] = [];

@@ -11,6 +11,8 @@ export type Transcript = {
   from: number;
   /** About how much memory `exchanges` takes. */
   bytes: number;
+  /** The `writes` of the latest summary, if its entry was read and has them. */
+  summarizedWrites?: string | undefined;
   /** What matters for ever about the calls of closed turns. The first `pastFrom` are not held. */
   past: PastCall[];
   pastFrom: number;

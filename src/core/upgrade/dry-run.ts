@@ -57,6 +57,7 @@ const READS = [
   "facts",
   "writes",
   "relatives",
+  "past",
   "recall",
   "revisions",
   "awaited",

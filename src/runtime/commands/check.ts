@@ -14,7 +14,8 @@ import { Validator } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { Reads } from "../driver/reads.ts";
 import { isLeased, unlessGone } from "../io/load-row.ts";
-import { type LoadedRun, loadRun } from "../io/load-run.ts";
+import type { Holdable, IntactRun } from "../io/load-run.ts";
+import { loadRun } from "../io/load-run.ts";
 import { LIVE, pages } from "../queries/listing.ts";
 
 export { CHECK_OUTCOMES, type CheckOutcome } from "../../core/upgrade/dry-run.ts";
@@ -103,9 +104,9 @@ function unreadable({ quarantine }: RunRow, { code, message, format }: JournalEr
 async function dryRunOf(
   deps: Deps,
   agent: CompiledAgent,
-  { row, run, items, now }: Extract<LoadedRun, { readonly error?: undefined }>,
+  { row, run, items, now, snapshots }: Holdable & IntactRun,
 ): Promise<Forecast> {
-  const reads = new Reads(deps, run, agent);
+  const reads = new Reads(deps, { run, snapshots }, agent);
   const [secret, hasBase] = [await deps.store.ready(), await reads.findBase()];
   const options = {
     program: agent,

@@ -83,7 +83,7 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
   const { run, items, inboxRead, snapshots } = loaded;
   const { recoveries, mark, createdAt } = lease.row;
   const marks = { marked: mark !== null, startedMarked: mark !== null && createdAt >= mark.at };
-  const reads = new Reads(deps, run, agent);
+  const reads = new Reads(deps, loaded, agent);
   const hasBase = await reads.findBase();
   const given = { program: agent, explicit, wake, recoveries, secret, hasBase, ...marks };
   const session = new Session(run, given, deps.store.time.earliest());

@@ -3,12 +3,13 @@
 import type { CompiledAgent } from "../../agent/compile.ts";
 import type { ActionOf, Gives, Relatives } from "../../core/machine/action.ts";
 import type { RunState } from "../../core/state/run.ts";
+import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import type { Read } from "../../core/upgrade/dry-run.ts";
 import { damaged } from "../../journal/commit.ts";
 import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
 import type { Agents } from "../agents.ts";
-import { recall } from "../io/load-past.ts";
+import { completePast, recall } from "../io/load-past.ts";
 import { NO_COMMITS } from "../io/load-row.ts";
 import type { Outbox } from "../io/outbox.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -30,11 +31,17 @@ export class Reads {
   readonly hooks: Hooks | undefined;
   private readonly deps: ReadDeps;
   private readonly run: RunState;
+  private readonly snapshots: SnapshotTaker;
   private readonly agent: CompiledAgent | undefined;
   /** The hooks of the nearest ancestor that has a `base`, for a run whose own agent has none. */
   private inherited: Hooks | undefined;
 
-  constructor(deps: ReadDeps, run: RunState, agent: CompiledAgent | undefined) {
+  constructor(
+    deps: ReadDeps,
+    { run, snapshots }: { readonly run: RunState; readonly snapshots: SnapshotTaker },
+    agent: CompiledAgent | undefined,
+  ) {
+    this.snapshots = snapshots;
     this.deps = deps;
     this.run = run;
     this.agent = agent;
@@ -66,6 +73,8 @@ export class Reads {
         return deps.store.persist(() => this.writes(action.identities));
       case "relatives":
         return this.relatives();
+      case "past":
+        return this.past();
       case "recall":
         return this.recall(action);
       case "revisions":
@@ -73,8 +82,10 @@ export class Reads {
     }
     invariant(hooks, "hooks need the agent's code");
     switch (action.do) {
-      case "prepare":
-        return hooks.turnTo(action.fallback).prepare(action.observation);
+      case "prepare": {
+        const plan = hooks.turnTo(action.fallback).prepare(action.observation);
+        return plan === "needs past" ? this.past().then(() => this.perform(action)) : plan;
+      }
       case "reread":
         return hooks.reread();
       case "context":
@@ -93,6 +104,11 @@ export class Reads {
       store.load(this.run.id, NO_COMMITS),
     ]);
     return { records, mark: typeof stored === "string" ? null : stored.row.mark };
+  }
+
+  private past(): Promise<void> {
+    const { store } = this.deps;
+    return store.persist(() => completePast(store, this.run, this.snapshots));
   }
 
   private async recall({ runId, place }: ActionOf<"recall">): Promise<Gives<"recall">> {

@@ -1,10 +1,12 @@
 import type { PastCall, Result, ResultPlace } from "../../core/state/past.ts";
 import { digestOfResult, resultIn } from "../../core/state/past.ts";
+import type { RunState } from "../../core/state/run.ts";
 import type { PastDigest } from "../../core/state/snapshot.ts";
 import { NO_PAST, withPiece } from "../../core/state/snapshot.ts";
-import { JournalError, parseRecord } from "../../journal/commit.ts";
+import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
+import { damaged, JournalError, parseRecord } from "../../journal/commit.ts";
 import { isObject, parseFrozen } from "../../util/json.ts";
-import { PAGE_BYTES } from "./journal-reader.ts";
+import { JournalReader, PAGE_BYTES } from "./journal-reader.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** The start of a run's past, checked. `seq` is the commit whose snapshot added its last piece. */
@@ -15,6 +17,24 @@ export type KnownPast = PastDigest & {
 };
 
 const NOTHING: KnownPast = { ...NO_PAST, seq: 0, calls: [], bytes: 0 };
+
+/** Gives a run that was folded from a snapshot the start of its past: from the store's pieces, or else from the journal. */
+export async function completePast(
+  store: StoreClient,
+  { id, transcript }: RunState,
+  snapshots: SnapshotTaker,
+  stored: PastDigest | undefined = snapshots.past,
+): Promise<void> {
+  if (transcript.pastFrom === 0) return;
+  let start = stored && (await loadPast(store, id, stored));
+  if (!start) {
+    start = (await (await JournalReader.open(store, id)).fold()).transcript.past;
+    snapshots.past = undefined;
+  }
+  if (start.length < transcript.pastFrom) throw damaged("The run's past", "the journal no longer holds all of it");
+  transcript.past = start.slice(0, transcript.pastFrom).concat(transcript.past);
+  transcript.pastFrom = 0;
+}
 
 /**
  * The calls that a snapshot's digest covers, or undefined if the store does not have them whole. The pieces that this

@@ -7,7 +7,7 @@ import { damaged, JournalError } from "../../journal/commit.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
 import type { RunRow } from "../../stores/store.ts";
 import { firstPage, JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
-import { loadPast } from "./load-past.ts";
+import { completePast } from "./load-past.ts";
 import { unlessGone } from "./load-row.ts";
 import { isCancelledUnread, whyUnread } from "./set-aside.ts";
 import type { StoreClient } from "./store-client.ts";
@@ -21,8 +21,8 @@ export type LoadedRun = { readonly row: RunRow; readonly now: number } & (
 export type IntactRun = Extract<LoadedRun, { readonly run: RunState }>;
 
 /**
- * How much of a run is loaded beside its control state. Each includes the one before: its `past`; the exchanges of its
- * `prompt`, and the stages to replay.
+ * How much of a run is loaded beside its control state. Either its whole `past`, or the exchanges of its
+ * `prompt` and the stages to replay.
  */
 export type Need = "control" | "past" | "prompt";
 
@@ -86,17 +86,16 @@ async function fold(
   const { began } = chain;
   if (!began || need === "control") return latest;
 
-  const past = await loadPast(store, stored.row.id, began.past);
-  const from = !past ? 0 : need === "prompt" ? began.wakeFrom : began.seq;
   let reader = latest;
-  if (from !== began.seq) {
-    reader = await JournalReader.open(store, stored.row.id, from);
+  if (need === "prompt" && began.wakeFrom !== began.seq) {
+    reader = await JournalReader.open(store, stored.row.id, began.wakeFrom);
     await reader.asOf(stored).fold(keepFrom);
-    Object.assign(reader.chain.snapshots, { past: past && chain.snapshots.past, size: chain.snapshots.size });
+    Object.assign(reader.chain.snapshots, { past: chain.snapshots.past, size: chain.snapshots.size });
   }
-  const { transcript } = reader.chain.run;
-  transcript.past = (past ?? []).slice(0, transcript.pastFrom).concat(transcript.past);
-  transcript.pastFrom = 0;
+  const { run, snapshots } = reader.chain;
+  // A summary of format 1 has no list of writes, and the next snapshot may have to store the whole past again.
+  const unlisted = run.summary !== null && run.transcript.summarizedWrites === undefined;
+  if (need === "past" || unlisted || !snapshots.past) await completePast(store, run, snapshots, began.past);
   return reader;
 }
 
