@@ -7,7 +7,7 @@ import type { Said } from "./reply.ts";
 import type { ControlState, Turn } from "./run.ts";
 import { proposedIn } from "./run.ts";
 
-/** The stage runs since the last suspension or decision, each with its input and what it gave. */
+/** The stage runs since the last suspension, summary or decision, each with its input and what it gave. */
 export type Segment = {
   steps: Step[];
   /** How many earlier steps the session has dropped from memory, because it will not replay them. */

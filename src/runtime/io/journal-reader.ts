@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { ChainReader, TextMissing } from "../../core/state/chain-reader.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { exchangeCount, forgetExchanges } from "../../core/state/transcript.ts";
-import type { Commit } from "../../journal/commit.ts";
+import type { Commit, Head } from "../../journal/commit.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import type { Texts } from "../../journal/packing.ts";
 import type { StoredRun } from "../../stores/store.ts";
@@ -63,8 +63,8 @@ export class JournalReader {
 
   /** Reads only as far as another reader did, though the run may have gone on since. */
   asOf(stored: JournalReader["stored"]): this {
+    this.page = this.upTo(stored.row.head, { row: this.stored.row, commits: this.page });
     this.stored = stored;
-    this.page = this.page.slice(0, stored.row.head.seq - this.chain.head.seq);
     return this;
   }
 
@@ -100,8 +100,7 @@ export class JournalReader {
         [batch, chars] = [last, 0];
         await setImmediate();
       }
-      if (chain.head.seq < row.head.seq)
-        this.page = (await this.fetch()).commits.slice(0, row.head.seq - chain.head.seq);
+      if (chain.head.seq < row.head.seq) this.page = this.upTo(row.head, await this.fetch());
       if (this.page.length === 0) break;
     }
     chain.finish(row.head);
@@ -113,6 +112,11 @@ export class JournalReader {
   async fold(keepFrom?: (run: RunState) => number): Promise<RunState> {
     for await (const _ of this.pages(keepFrom));
     return this.chain.run;
+  }
+
+  /** Leaves out the commits that were added after `head`. If none were, one too many is damage, and must show. */
+  private upTo(head: Head, { row, commits }: Pick<StoredRun, "row" | "commits">): readonly string[] {
+    return row.head.seq > head.seq ? commits.slice(0, head.seq - this.chain.head.seq) : commits;
   }
 
   private expectOwn(): void {

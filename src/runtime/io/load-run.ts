@@ -77,22 +77,20 @@ async function fold(
   need: Need,
   onCommit?: OnCommit,
 ): Promise<JournalReader> {
-  const keepFrom = (run: RunState): number => {
+  const { began, head } = latest.chain;
+  const goesBack = began && need === "prompt" && began.wakeFrom < began.seq;
+  const reader = goesBack
+    ? (await JournalReader.open(store, latest.stored.row.id, began.wakeFrom)).asOf(latest.stored)
+    : latest;
+  const { snapshots } = reader.chain;
+  const run = await reader.fold((run) => {
+    // The chain leads through the latest snapshot's commit, and so vouches for what that snapshot says of the past.
+    if (goesBack && run.head.digest === head.digest)
+      Object.assign(snapshots, { past: began.past, size: latest.chain.snapshots.size });
     onCommit?.(run);
     return KEEP_FROM[need](run);
-  };
-  const { stored, chain } = latest;
-  await latest.fold(keepFrom);
-  const { began } = chain;
-  if (!began || need === "control") return latest;
-
-  let reader = latest;
-  if (need === "prompt" && began.wakeFrom !== began.seq) {
-    reader = await JournalReader.open(store, stored.row.id, began.wakeFrom);
-    await reader.asOf(stored).fold(keepFrom);
-    Object.assign(reader.chain.snapshots, { past: chain.snapshots.past, size: chain.snapshots.size });
-  }
-  const { run, snapshots } = reader.chain;
+  });
+  if (!began || need === "control") return reader;
   // A summary of format 1 has no list of writes, and the next snapshot may have to store the whole past again.
   const unlisted = run.summary !== null && run.transcript.summarizedWrites === undefined;
   if (need === "past" || unlisted || !snapshots.past) await completePast(store, run, snapshots, began.past);

@@ -3,7 +3,7 @@ import { type Book, type Books, must, type Rule } from "./books.ts";
 
 /** P5. Code with the run's own version repeats the latest stages before it goes on, whatever else has changed. */
 export function replayedFirst(books: Books): Rule {
-  /** The agent's stages since the last suspension or decision, and those that the holder has yet to repeat. */
+  /** The agent's stages since the last suspension, summary or decision, and those that the holder has yet to repeat. */
   const [recent, due] = [new Map<Book, string[]>(), new Map<Book, string[]>()];
 
   return {
@@ -28,7 +28,12 @@ export function replayedFirst(books: Books): Rule {
         const [stage] = due.get(book) ?? [];
         must(!stage, () => `${run} went on before ${stage} was replayed`);
       }
-      if (entry.kind === "paused" || (decided && entry.decision !== "RESUME_PENDING_INTENT")) recent.delete(book);
+      if (
+        entry.kind === "paused" ||
+        entry.kind === "summary" ||
+        (decided && entry.decision !== "RESUME_PENDING_INTENT")
+      )
+        recent.delete(book);
       if (entry.kind !== "transition") return;
       const own = entry.stage !== "receive" || (by.release as Release).messages === "with receive";
       if (entry.next !== "continue") recent.delete(book);
