@@ -7,6 +7,7 @@ import {
   digest,
   each,
   flag,
+  integer,
   json,
   kinds,
   list,
@@ -95,7 +96,14 @@ export const entry = kinds({
       now: count,
     },
     /** `sent` is the task as it was given, if parsing changed it. */
-    { sent: json, prompt: list(json), priced: flag, parent: closed({ id: text, depth: count }, { top: text }) },
+    {
+      tenant: text,
+      priority: integer,
+      sent: json,
+      prompt: list(json),
+      priced: flag,
+      parent: closed({ id: text, depth: count }, { top: text }),
+    },
   ),
   reservation: closed({ stages: closed({}, each(STAGES, count)) }, { replay: flag }),
   /** With `note`, the runtime asks the model for a better answer, and `reason` says what was wrong with this one. */

@@ -33,6 +33,7 @@ export const text: Shape<string> = holds("text", (value) => typeof value === "st
 export const flag: Shape<boolean> = holds("true or false", (value) => typeof value === "boolean");
 export const amount: Shape<number> = holds("an amount", (value) => typeof value === "number" && value >= 0);
 export const count: Shape<number> = holds("a count", (value) => Number.isSafeInteger(value) && (value as number) >= 0);
+export const integer: Shape<number> = holds("a whole number", Number.isSafeInteger);
 export const digest: Shape<string> = holds("a digest", (value) => typeof value === "string" && value.length === 64);
 
 export function oneOf<const T extends string>(options: readonly T[]): Shape<T> {
