@@ -21,6 +21,8 @@ import { post, writable } from "./inbox.ts";
 type Deps = InboxDeps & { readonly agents: Agents; readonly outbox: Outbox };
 
 export type By = { readonly by?: string };
+/** `roles` are those that the caller has found the person to have. */
+export type Approver = By & { readonly roles?: readonly string[] };
 export type Resolution = By & ({ readonly happened: true; readonly output?: unknown } | { readonly happened: false });
 
 export function signatureOf(
@@ -36,10 +38,10 @@ export async function answer(
   id: string,
   pendingId: string,
   approved: boolean,
-  options: By & { readonly reason?: string },
+  options: Approver & { readonly reason?: string },
 ): Promise<Run> {
   const validator = new Validator("INVALID_ARGUMENT", approved ? "approve" : "reject");
-  validator.object(options, ["by", "reason"]);
+  validator.object(options, ["by", "reason", "roles"]);
   const signature = signatureOf(options, validator);
   const { owner, pending } = await find(deps, id, pendingId, true);
   if (pending.kind !== "approval") throw wrongKind(pending, "resolve");
