@@ -64,6 +64,7 @@ export type AgentCode<Tools, Task, State, Message, Facts, Context, From, Initial
   readonly context?: (input: {
     readonly task: Frozen<Task>;
     readonly runId: string;
+    readonly tenant: string | null;
     /** A child run has its parent's. */
     readonly labels: Readonly<Record<string, string>>;
     readonly signal: AbortSignal;
@@ -73,6 +74,7 @@ export type AgentCode<Tools, Task, State, Message, Facts, Context, From, Initial
     readonly task: Frozen<Task>;
     readonly context: Context;
     readonly runId: string;
+    readonly tenant: string | null;
     readonly signal: AbortSignal;
   }) => Awaitable<string>;
   readonly policy?: Policy<NoInfer<Tools>, Task, State, Facts, Context>;

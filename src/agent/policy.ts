@@ -74,6 +74,7 @@ export type Policy<Tools, Task, State, Facts, Context> = {
     /** This turn's calls that have run or still may: all that `authorize` can get as `call` or in `earlier`. */
     readonly calls: readonly CallOf<Tools>[];
     readonly runId: string;
+    readonly tenant: string | null;
     readonly signal: AbortSignal;
   }) => Awaitable<Facts>;
   readonly authorize: (input: {

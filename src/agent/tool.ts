@@ -21,6 +21,7 @@ export type ReconcileContext<Context = Unchecked> = {
   readonly idempotencyKey: string;
   readonly signal: AbortSignal;
   readonly runId: string;
+  readonly tenant: string | null;
   /** What the agent's `context` gave. */
   readonly context: Context;
 };

@@ -16,8 +16,8 @@ import { replyOf } from "./timeline-items.ts";
 const MESSAGE_CHARS = 4_000;
 
 export function summaryOf(run: Run): RunSummary {
-  const { id, agent, status, labels, parent, checkpoint, createdAt, updatedAt } = run;
-  return { id, agent, status, labels, parent, checkpoint, createdAt, updatedAt };
+  const { id, tenant, agent, status, labels, parent, checkpoint, createdAt, updatedAt } = run;
+  return { id, tenant, agent, status, labels, parent, checkpoint, createdAt, updatedAt };
 }
 
 export function detailOf(run: Run): RunDetail {

@@ -28,21 +28,21 @@ const envelope = closed({ format: count, digest, item, keyHash: text });
  * An item waits outside the chain, so it carries a digest of its own, which ties it to its run and to the key that it is
  * posted under. A run has one place for each key, so an item that is copied to another place shows.
  */
-export function sealItem(runId: string, key: string, value: Item): string {
+export function sealItem(address: string, key: string, value: Item): string {
   const sealed = { format: FORMAT, item: value, keyHash: fingerprint(key) };
-  return canonical({ digest: digestOf([runId, sealed]), ...sealed });
+  return canonical({ digest: digestOf([address, sealed]), ...sealed });
 }
 
 /** An unread item as a store gives it back. */
 type StoredItem = { readonly n: number; readonly keyHash?: string; readonly body: string };
 
-export function openItem(runId: string, { n, keyHash, body }: StoredItem): Item {
+export function openItem(address: string, { n, keyHash, body }: StoredItem): Item {
   const where = `Inbox item ${n}`;
   const value = parseRecord(where, body);
   const old = value.format === 1;
   const tooNew = checkShape(where, value, old ? envelope1 : envelope);
   const { digest: stated, ...sealed } = value;
-  if (stated !== digestOf([runId, old ? value.item : sealed])) throw damaged(where, "its digest does not match");
+  if (stated !== digestOf([address, old ? value.item : sealed])) throw damaged(where, "its digest does not match");
   if (keyHash !== undefined && !(old ? mayStandAt(keyHash, value as Envelope1) : keyHash === value.keyHash)) {
     throw damaged(where, "another item stands in its place");
   }

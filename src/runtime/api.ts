@@ -60,6 +60,12 @@ export type Health = {
 export type RunOf<Types extends AgentTypes> = Run<Types["task"], Types["state"], Types["result"]>;
 
 export interface Runtime extends AsyncDisposable {
+  /**
+   * The same methods, on that tenant's runs alone. It costs next to nothing, and needs no closing. On the runtime itself,
+   * an id means a run with no tenant, and the methods that take none cover every tenant.
+   */
+  forTenant(name: string): Runtime;
+
   /** Starts a run, and drives it until it ends or must wait. */
   run<T extends AgentTypes>(
     agent: Agent<T>,

@@ -24,10 +24,12 @@ import { Leases } from "./fleet/leases.ts";
 import { defaultMemoryBytes } from "./fleet/memory.ts";
 import { Presence } from "./fleet/presence.ts";
 import { Worker } from "./fleet/worker.ts";
+import { forbidden } from "./forbidden.ts";
 import { load, NO_COMMITS } from "./io/load-row.ts";
 import { intact, loadRun } from "./io/load-run.ts";
 import { Outbox } from "./io/outbox.ts";
-import { StoreClient } from "./io/store-client.ts";
+import type { StoreClient } from "./io/store-client.ts";
+import { StoreConnection } from "./io/store-connection.ts";
 import { faultOf, shielded } from "./log.ts";
 import { settingsFrom } from "./options.ts";
 import { events, journal } from "./queries/events.ts";
@@ -46,20 +48,19 @@ const clients = new WeakMap<object, StoreClient>();
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
   const { agents, location, clock, leaseMs, log, onPending } = settingsFrom(options);
   const opened = typeof location === "string" ? await openStore(location, { clock }) : location;
-  const store = new StoreClient(opened, clock, log, leaseMs);
+  const connection = new StoreConnection(opened, clock, log, leaseMs);
+  const store = connection.of(null);
   // So that health() tells of a restore at once. A fault is reported by whatever meets it next.
   if (opened !== location) await store.state().catch(() => {});
-  const leases = new Leases(store, clock);
+  const leases = new Leases(connection, clock);
   const revisions = [...agents.values()].map(({ name, revision }) => ({ agent: name, revision: revision.digest }));
-  const presence = new Presence(store, clock, revisions, (agent) => leases.stop(agent));
-  const outbox = new Outbox(store, clock, log);
+  const presence = new Presence(connection, clock, revisions, (agent) => leases.stop(agent));
+  const outbox = new Outbox(connection, clock, log);
   const notifier = new Notifier({ store, clock, log, onPending });
   const [stages, feed, closing] = [new StageRunner(clock), new Feed(store, clock), new Stopper()];
   const driver = { agents, store, clock, leases, presence, outbox, notifier, stages, feed, log };
   const drive: DriveRun = (lease, given) => driveRun(driver, lease, given);
 
-  const starting = { agents, store, clock, leases, presence, stages, driveRun: drive };
-  const steering = { agents, store, leases, outbox, driveRun: drive };
   const working = { agents, store, clock, leases, presence, log, driveRun: drive, notifies: onPending !== undefined };
 
   const busy = new Set<Promise<unknown>>();
@@ -97,12 +98,13 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
 
   async function moveTo(to: Runtime | Store | string): ReturnType<Runtime["moveTo"]> {
     const client = clients.get(to as object);
-    if (client) return move(store, client, clock);
+    if (client && client.tenant !== null) throw forbidden("moveTo");
+    if (client) return move(connection, client.connection, clock);
     const usable = typeof to === "string" ? to !== ":memory:" : typeof (to as Store | undefined)?.append === "function";
     argument("moveTo").expect(usable, "be given a runtime, a Store, a path or a postgres:// URL");
     const target = typeof to === "string" ? await openStore(to, { clock }) : (to as Store);
     try {
-      return await move(store, new StoreClient(target, clock, log, leaseMs), clock);
+      return await move(connection, new StoreConnection(target, clock, log, leaseMs), clock);
     } finally {
       if (target !== to) await target.close();
     }
@@ -121,92 +123,117 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     return closed;
   }
 
-  const runtime: RuntimeWithLatest = {
-    run: operation((agent, task, given = {}) => {
-      argument("run").object(given, ["id", "budget", "labels", "signal", "onEvent"]);
-      return driving(given, (how) =>
-        start(starting, registered(agents, agent), task, given, { ...how, explicit: false }),
-      );
-    }) as Runtime["run"],
-    start: operation(async (agent, task, given = {}) => {
-      argument("start").object(given, ["id", "budget", "labels"]);
-      return start(starting, registered(agents, agent), task, given);
-    }) as Runtime["start"],
-    resume: operation(async (id, given = {}) => {
-      argument("resume").object(given, ["agent", "expect", "wake", "signal", "onEvent"]);
-      const { wake = false } = given;
-      argument("resume")
-        .at("wake")
-        .expect(typeof wake === "boolean", "be true or false");
-      if (given.agent) expectAgent(id, (await load(store, id, NO_COMMITS)).row.agent, registered(agents, given.agent));
-      return driving(given, (how) => resume(starting, id, { ...how, explicit: true, wake, expect: given.expect }));
-    }) as Runtime["resume"],
-    get: operation(async (id, given = {}) => {
-      argument("get").object(given, ["agent"]);
-      const { agent } = given;
-      const run = await getRun(store, id);
-      if (agent) expectAgent(id, run.agent, agent);
-      return run;
-    }) as Runtime["get"],
+  function viewOf(store: StoreClient): Runtime {
+    const { tenant } = store;
+    const starting = { agents, store, clock, leases, presence, stages, driveRun: drive };
+    const steering = { agents, store, leases, outbox, driveRun: drive };
+    /** For a method that concerns the whole store. */
+    const wholeStore = <Method>(name: string, method: Method): Method | (() => Promise<never>) =>
+      tenant === null ? method : () => Promise.reject(forbidden(name));
 
-    approve: operation((id, pendingId, given = {}) => answer(steering, id, pendingId, true, given)),
-    reject: operation((id, pendingId, given = {}) => answer(steering, id, pendingId, false, given)),
-    resolve: operation((id, pendingId, resolution) => resolve(steering, id, pendingId, resolution)),
-    send: operation((id, message, given = {}) => send(steering, id, message, given)),
-    extend: operation((id, extension) => extend(steering, id, extension)),
-    interrupt: operation((id, given = {}) => interrupt(steering, id, given)),
-    cancel: operation((id, given = {}) => cancel(steering, id, given)),
+    const runtime: RuntimeWithLatest = {
+      forTenant(name) {
+        argument("forTenant").at("name").name(name);
+        if (tenant !== null && name !== tenant) throw forbidden("forTenant with another name");
+        return viewOf(store.of(name));
+      },
+      run: operation((agent, task, given = {}) => {
+        argument("run").object(given, ["id", "budget", "labels", "signal", "onEvent"]);
+        return driving(given, (how) =>
+          start(starting, registered(agents, agent), task, given, { ...how, explicit: false }),
+        );
+      }) as Runtime["run"],
+      start: operation(async (agent, task, given = {}) => {
+        argument("start").object(given, ["id", "budget", "labels"]);
+        return start(starting, registered(agents, agent), task, given);
+      }) as Runtime["start"],
+      resume: operation(async (id, given = {}) => {
+        argument("resume").object(given, ["agent", "expect", "wake", "signal", "onEvent"]);
+        const { wake = false } = given;
+        argument("resume")
+          .at("wake")
+          .expect(typeof wake === "boolean", "be true or false");
+        if (given.agent)
+          expectAgent(id, (await load(store, id, NO_COMMITS)).row.agent, registered(agents, given.agent));
+        return driving(given, (how) => resume(starting, id, { ...how, explicit: true, wake, expect: given.expect }));
+      }) as Runtime["resume"],
+      get: operation(async (id, given = {}) => {
+        argument("get").object(given, ["agent"]);
+        const { agent } = given;
+        const run = await getRun(store, id);
+        if (agent) expectAgent(id, run.agent, agent);
+        return run;
+      }) as Runtime["get"],
 
-    list: operation((given = {}) => list({ store, clock }, given)),
-    summaries: operation((given = {}) => summaries(store, given)),
-    writes: operation((given = {}) => writes(store, given)),
-    journal: operation((id) => journal(store, id)),
-    messages: operation((id) => messages(store, id)),
-    [MESSAGES]: (id) => stepwise(readMessages(store, id)),
-    [REPLAY]: operation((id, at) => openReplay(store, id, at)),
-    [LATEST]: operation((id) => readLatest(store, id)),
-    [HEADS]: operation((ids) => store.heads(ids)),
-    [READ_STATE]: operation(() => store.state()),
-    checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
-    events(id, given = {}) {
-      if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);
-      return events({ feed, closing }, id, given);
-    },
+      approve: operation((id, pendingId, given = {}) => answer(steering, id, pendingId, true, given)),
+      reject: operation((id, pendingId, given = {}) => answer(steering, id, pendingId, false, given)),
+      resolve: operation((id, pendingId, resolution) => resolve(steering, id, pendingId, resolution)),
+      send: operation((id, message, given = {}) => send(steering, id, message, given)),
+      extend: operation((id, extension) => extend(steering, id, extension)),
+      interrupt: operation((id, given = {}) => interrupt(steering, id, given)),
+      cancel: operation((id, given = {}) => cancel(steering, id, given)),
 
-    check: operation((given = {}) => check({ agents, store, clock, stages, outbox, closing }, given)),
-    verify: operation((id) => verify({ store, clock }, id)),
-    export: operation((id, given: object = {}) => exportRun(store, id, given)),
-    exportStream: (id) => stepwise(exportLines(store, id)),
-    import: operation((text) => importRuns(store, argument("import").text(text, 2 ** 29))),
-    moveTo: operation(moveTo),
-    confirmRestore: operation((given = {}) => confirmRestore({ store, log }, given)),
-    prune: operation((given) => prune({ store, clock }, given)),
-    delete: operation((id) => deleteRun({ store, leases }, id)),
+      list: operation((given = {}) => list({ store, clock }, given)),
+      summaries: operation((given = {}) => summaries(store, given)),
+      writes: operation((given = {}) => writes(store, given)),
+      journal: operation((id) => journal(store, id)),
+      messages: operation((id) => messages(store, id)),
+      [MESSAGES]: (id) => stepwise(readMessages(store, id)),
+      [REPLAY]: operation((id, at) => openReplay(store, id, at)),
+      [LATEST]: operation((id) => readLatest(store, id)),
+      [HEADS]: operation((ids) => store.heads(ids)),
+      [READ_STATE]: operation(() => store.state()),
+      checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
+      events(id, given = {}) {
+        if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);
+        return events({ store, feed, closing }, id, given);
+      },
 
-    work: operation(async (given = {}) => {
-      argument("work").object(given, ["concurrency", "memoryBytes", "signal"]);
-      const { concurrency = DEFAULT_CONCURRENCY, memoryBytes = defaultMemoryBytes(), signal } = given;
-      argument("work").at("concurrency").integer(concurrency, 1);
-      argument("work").at("memoryBytes").integer(memoryBytes, 1);
-      argument("work").expect(agents.size > 0, "be called on a runtime that has agents");
-      return closing.or(signal, (stopper) => new Worker(working, { concurrency, memoryBytes }, stopper).work());
-    }),
-    health() {
-      const storeFault = store.trouble;
-      return {
-        ok: !closing.stopped && !storeFault,
-        working: presence.working,
-        held: leases.size,
-        superseded: [...new Set(presence.newer.map(({ agent }) => agent))],
-        ...(storeFault && { storeFault }),
-        ...restoredIn(store.knownState),
-      };
-    },
-    close,
-    [Symbol.asyncDispose]: close,
-  };
-  clients.set(runtime, store);
-  return runtime;
+      check: operation((given = {}) => check({ agents, store, clock, stages, outbox, closing }, given)),
+      verify: operation((id) => verify({ store, clock }, id)),
+      export: operation((id, given: object = {}) => exportRun(store, id, given)),
+      exportStream: (id) => stepwise(exportLines(store, id)),
+      import: operation((text) => importRuns(store, argument("import").text(text, 2 ** 29))),
+      moveTo: wholeStore("moveTo", operation(moveTo)),
+      confirmRestore: wholeStore(
+        "confirmRestore",
+        operation((given = {}) => confirmRestore({ store, log }, given)),
+      ),
+      prune: operation((given) => prune({ store, clock }, given)),
+      delete: operation((id) => deleteRun({ store, leases }, id)),
+
+      work: wholeStore(
+        "work",
+        operation(async (given = {}) => {
+          argument("work").object(given, ["concurrency", "memoryBytes", "signal"]);
+          const { concurrency = DEFAULT_CONCURRENCY, memoryBytes = defaultMemoryBytes(), signal } = given;
+          argument("work").at("concurrency").integer(concurrency, 1);
+          argument("work").at("memoryBytes").integer(memoryBytes, 1);
+          argument("work").expect(agents.size > 0, "be called on a runtime that has agents");
+          return closing.or(signal, (stopper) => new Worker(working, { concurrency, memoryBytes }, stopper).work());
+        }),
+      ),
+      health() {
+        const storeFault = connection.trouble;
+        const ok = !closing.stopped && !storeFault;
+        if (tenant !== null) return { ok, working: false, held: 0, superseded: [] };
+        return {
+          ok,
+          working: presence.working,
+          held: leases.size,
+          superseded: [...new Set(presence.newer.map(({ agent }) => agent))],
+          ...(storeFault && { storeFault }),
+          ...restoredIn(connection.knownState),
+        };
+      },
+      close: wholeStore("close", close),
+      [Symbol.asyncDispose]: tenant === null ? close : async () => {},
+    };
+    clients.set(runtime, store);
+    return runtime;
+  }
+
+  return viewOf(store);
 }
 
 function restoredIn(state: StoreState | undefined): Pick<Health, "restored"> {

@@ -201,6 +201,8 @@ export type StoredRun = Timed<{
 }>;
 
 export type ListQuery = {
+  /** The runs whose addresses name this tenant. */
+  readonly tenant?: string;
   /** Any of these. */
   readonly status?: readonly Status[];
   readonly agent?: string;

@@ -23,6 +23,8 @@ export type PastWrite = { readonly runId: string; readonly at: number } & (
 );
 
 export type WritesQuery = {
+  /** The writes of the runs whose addresses name this tenant. */
+  readonly tenant?: string;
   readonly tool?: string;
   readonly keyIdentity?: string;
   /** From an earlier page. Any other text is refused with `INVALID_CURSOR`. */

@@ -7,7 +7,7 @@ import { controlOf } from "../../src/core/state/snapshot.ts";
 import { conversationOf, promptStart } from "../../src/core/state/transcript.ts";
 import { completePast } from "../../src/runtime/io/load-past.ts";
 import { loadRun } from "../../src/runtime/io/load-run.ts";
-import { StoreClient } from "../../src/runtime/io/store-client.ts";
+import { StoreConnection } from "../../src/runtime/io/store-connection.ts";
 import { obedientChat, say } from "./kit.ts";
 
 const size = fc.constantFrom(0, 300, 3_000);
@@ -73,7 +73,7 @@ test("a snapshot and its tail always equal the full fold", async () => {
   const compare = async (store, clock) => {
     const reader = new ChainReader();
     for (const text of (await store.load("r")).commits) reader.read(text);
-    const client = new StoreClient(store, clock, () => {}, 1_000);
+    const client = new StoreConnection(store, clock, () => {}, 1_000).of(null);
     const control = (await loadRun(client, "r")).run;
     const { run: woken, snapshots } = await loadRun(client, "r", "prompt");
     await completePast(client, woken, snapshots);

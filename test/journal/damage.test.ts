@@ -5,7 +5,7 @@ import { canonical, digestOf, sha256 } from "../../src/journal/canonical.ts";
 import { FORMAT } from "../../src/journal/commit.ts";
 import { ADDED_LIMITS } from "../../src/journal/terms.ts";
 import { loadRun } from "../../src/runtime/io/load-run.ts";
-import { StoreClient } from "../../src/runtime/io/store-client.ts";
+import { StoreConnection } from "../../src/runtime/io/store-connection.ts";
 import { systemClock } from "../../src/util/clock.ts";
 import { calls, tool } from "../runtime/kit.ts";
 
@@ -29,7 +29,7 @@ beforeAll(async () => {
 async function errorIn(changes) {
   const stored = { ...small.stored, ...changes };
   const store = { ...memoryStore(), load: async (_, after) => ({ ...stored, commits: stored.commits.slice(after) }) };
-  return (await loadRun(new StoreClient(store, systemClock, () => {}, 1_000), "r")).error;
+  return (await loadRun(new StoreConnection(store, systemClock, () => {}, 1_000).of(null), "r")).error;
 }
 
 /** A change that raises a record's format number cannot be told from a later release's work. Either way, nothing runs. */

@@ -4,7 +4,7 @@ import type { Entry } from "../../journal/entry.ts";
 import type { Once } from "../../journal/terms.ts";
 import type { Call, CallAddress, Intent } from "./call.ts";
 import { answerOf } from "./call.ts";
-import { identityOf, WHOLE_TENANT } from "./identity.ts";
+import { identityOf, wholeTenant } from "./identity.ts";
 import type { ControlState, RunState } from "./run.ts";
 import { callAt } from "./run.ts";
 import type { WriteChange } from "./write-record.ts";
@@ -35,7 +35,7 @@ export function placeOf(
   const within = once === "tenant" ? null : once === "run" ? familyOf(run) : run.id;
   const identity = identityOf(
     secret,
-    { ...WHOLE_TENANT, within },
+    { ...wholeTenant(run.started.tenant), within },
     { tool, input, key: once === "never" ? undefined : key },
   );
   return { identity, call: `${call.turn}-${call.index}`, erasedWith: within };
@@ -52,7 +52,7 @@ export function settlementOf(secret: string, run: RunState, entry: Entry): Write
   const written = { kind: "written", ...place, family: familyOf(run) } as const;
   const { tool, key, approval } = intent;
   if (key === undefined && approval === undefined) return written;
-  const keyIdentity = key === undefined ? null : identityOf(secret, WHOLE_TENANT, { tool, key });
+  const keyIdentity = key === undefined ? null : identityOf(secret, wholeTenant(run.started.tenant), { tool, key });
   const approvedBy = approval === undefined ? null : (answerOf(call)?.by ?? null);
   return { ...written, listed: { tool, keyIdentity, approvedBy } };
 }

@@ -2,6 +2,7 @@ import { digestOf, sha256 } from "../../journal/canonical.ts";
 import type { Head } from "../../journal/commit.ts";
 import { FORMAT, NO_HEAD } from "../../journal/commit.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
+import { addressOf } from "../../util/address.ts";
 import { own } from "../../util/json.ts";
 import { NO_USAGE, withChargeOf } from "./budget.ts";
 import { isAwaiting, isInDoubt } from "./call.ts";
@@ -21,7 +22,7 @@ export function begin(started: EntryOf<"started">): RunState {
   return {
     id: started.id,
     started,
-    key: sha256(JSON.stringify([started.agent, started.id, started.now])).slice(0, 24),
+    key: sha256(JSON.stringify([started.agent, addressOf(started.tenant, started.id), started.now])).slice(0, 24),
     head: NO_HEAD,
     format: FORMAT,
     bytes: 0,

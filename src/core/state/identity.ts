@@ -9,8 +9,9 @@ export type Write = { readonly tool: string; readonly key?: string | undefined; 
 /** Where it happens only once: in one tenant, and with `within`, only in that run or its family. */
 export type Scope = { readonly tenant: string | null; readonly within: string | null };
 
-/** Until runs have tenants, they all share this one. */
-export const WHOLE_TENANT: Scope = { tenant: null, within: null };
+export function wholeTenant(tenant: string | null = null): Scope {
+  return { tenant, within: null };
+}
 
 /** An HMAC under the store's secret, so that a record which outlives its run gives no key or input away. */
 export function identityOf(secret: string, { tenant, within }: Scope, { tool, key, input }: Write): string {

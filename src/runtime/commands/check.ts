@@ -6,7 +6,6 @@ import type { Status } from "../../core/state/status.ts";
 import { decisionFor } from "../../core/upgrade/decide.ts";
 import { type CheckOutcome, dryRun, type Forecast } from "../../core/upgrade/dry-run.ts";
 import { FORMATS, type JournalError } from "../../journal/commit.ts";
-import type { RunRow } from "../../stores/store.ts";
 import { giveWay } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
@@ -16,12 +15,18 @@ import { Reads } from "../driver/reads.ts";
 import { isLeased, unlessGone } from "../io/load-row.ts";
 import type { Holdable, IntactRun } from "../io/load-run.ts";
 import { loadRun } from "../io/load-run.ts";
+import type { Row } from "../io/row.ts";
 import { LIVE, pages } from "../queries/listing.ts";
 
 export { CHECK_OUTCOMES, type CheckOutcome } from "../../core/upgrade/dry-run.ts";
 
 /** `status` is the run's as it stands. */
-export type CheckedRun = { readonly id: string; readonly agent: string; readonly status: Status } & Forecast;
+export type CheckedRun = {
+  readonly id: string;
+  readonly tenant: string | null;
+  readonly agent: string;
+  readonly status: Status;
+} & Forecast;
 
 export type CheckOptions = {
   /** Called for every run, as it is checked. */
@@ -64,7 +69,9 @@ export async function check(deps: Deps, options: CheckOptions): Promise<CheckRep
       if (signal?.aborted || deps.closing.stopped) {
         throw new KeelsonError("CHECK_ABORTED", `The check was stopped after ${total} runs. Run it again.`);
       }
-      for (const run of await Promise.all(rows.slice(at, at + AT_ONCE).map((row) => checkRun(deps, row)))) {
+      for (const run of await Promise.all(
+        rows.slice(at, at + AT_ONCE).map((row) => checkRun({ ...deps, store: deps.store.of(row.tenant) }, row)),
+      )) {
         if (!run) continue;
         total++;
         if (counts[run.outcome]++ < KEPT) runs.push(run);
@@ -76,11 +83,11 @@ export async function check(deps: Deps, options: CheckOptions): Promise<CheckRep
 }
 
 /** Undefined if the run has ended or been deleted since it was listed. */
-async function checkRun(deps: Deps, { id }: RunRow): Promise<CheckedRun | undefined> {
+async function checkRun(deps: Deps, { id }: Row): Promise<CheckedRun | undefined> {
   const loaded = await unlessGone(loadRun(deps.store, id, "prompt"));
   if (!loaded) return undefined;
   const { row } = loaded;
-  const about = { id, agent: row.agent, status: row.status };
+  const about = { id, tenant: row.tenant, agent: row.agent, status: row.status };
   if (loaded.error) return { ...about, ...unreadable(row, loaded.error) };
   if (loaded.run.ending) return undefined;
   const agent = deps.agents.get(row.agent);
@@ -95,7 +102,7 @@ function stopped(outcome: "block" | "stay", reason: Reason): Forecast {
   return { outcome, outcomes: [outcome], reason };
 }
 
-function unreadable({ quarantine }: RunRow, { code, message, format }: JournalError): Forecast {
+function unreadable({ quarantine }: Row, { code, message, format }: JournalError): Forecast {
   if (format === undefined) return stopped(quarantine ? "stay" : "block", { code, message });
   const decision = decisionFor([{ field: "format", from: format, to: [...FORMATS] }]);
   return { ...stopped("block", { code, message }), decision };

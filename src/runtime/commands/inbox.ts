@@ -25,7 +25,7 @@ export async function post(deps: InboxDeps, stored: IntactRun, key: string, item
   const answer = await deps.store.post(row.id, key, item, idleStatusOf(run, now).status === "ready");
   if (!wasPosted(row.id, answer)) return undefined;
   // A holder in this process hears at once. Any other hears from a hint, a commit or a heartbeat.
-  await deps.leases.look(row.id).catch(() => {});
+  await deps.leases.look(deps.store.addressOf(row.id)).catch(() => {});
   return viewOf(stored);
 }
 

@@ -8,7 +8,7 @@ import { type Clock, giveWay } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { expectNotMoving } from "../io/known-state.ts";
 import { isLeased, NO_COMMITS } from "../io/load-row.ts";
-import type { StoreClient } from "../io/store-client.ts";
+import type { StoreConnection } from "../io/store-connection.ts";
 import { pages } from "../queries/listing.ts";
 
 export type MoveReport = {
@@ -19,7 +19,7 @@ export type MoveReport = {
 const PARTS: readonly Place["part"][] = ["agents", "shared", "records", "writes", "runs"];
 const START: Place = { part: "agents", after: null };
 
-export async function move(from: StoreClient, to: StoreClient, clock: Clock): Promise<MoveReport> {
+export async function move(from: StoreConnection, to: StoreConnection, clock: Clock): Promise<MoveReport> {
   await from.ready();
   await to.ready();
   const target = await reserve(from, to);
@@ -49,7 +49,7 @@ export async function move(from: StoreClient, to: StoreClient, clock: Clock): Pr
 }
 
 /** Closes the target and gives it the source's secret. Sealing cannot be undone, so every refusal comes before it. */
-async function reserve(from: StoreClient, to: StoreClient): Promise<StoreState> {
+async function reserve(from: StoreConnection, to: StoreConnection): Promise<StoreState> {
   for (;;) {
     const [source, target] = [await from.state(), await to.state()];
     const reserved = target.movedFrom?.id === source.id;
@@ -86,8 +86,8 @@ function expectResumable(
 }
 
 async function expectMovable(
-  from: StoreClient,
-  to: StoreClient,
+  from: StoreConnection,
+  to: StoreConnection,
   source: StoreState,
   target: StoreState,
 ): Promise<void> {
@@ -110,8 +110,8 @@ function hasNothingYet({ movedFrom }: StoreState): boolean {
 }
 
 /** A run that is claimed after this look is fenced by the seal, as if its worker had died. */
-async function expectIdle(store: StoreClient): Promise<void> {
-  for await (const rows of pages(store, { status: ["running"] })) {
+async function expectIdle(store: StoreConnection): Promise<void> {
+  for await (const rows of pages(store.of(null), { status: ["running"] })) {
     const held = rows.find((row) => isLeased(row, store.time.earliest()));
     if (!held) continue;
     throw new KeelsonError(
@@ -121,18 +121,18 @@ async function expectIdle(store: StoreClient): Promise<void> {
   }
 }
 
-async function sharedId(from: StoreClient, to: StoreClient): Promise<string | undefined> {
+async function sharedId(from: StoreConnection, to: StoreConnection): Promise<string | undefined> {
   if ((await to.contents({ part: "runs", after: null })).last === null) return undefined;
-  for await (const rows of pages(from, {})) {
-    for (const { id } of rows) if ((await to.load(id, NO_COMMITS)) !== "missing") return id;
+  for await (const rows of pages(from.of(null), {})) {
+    for (const { id, tenant } of rows) if ((await to.of(tenant).load(id, NO_COMMITS)) !== "missing") return id;
   }
   return undefined;
 }
 
 /** Each page is stored together with the place after it, so none is added twice, by a rival either. */
 async function copy(
-  from: StoreClient,
-  to: StoreClient,
+  from: StoreConnection,
+  to: StoreConnection,
   source: StoreState,
   clock: Clock,
 ): Promise<{ readonly runs: number; readonly taken: readonly string[] }> {

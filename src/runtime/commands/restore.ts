@@ -1,8 +1,8 @@
 import { hasEnded } from "../../core/state/status.ts";
 import { awaitsParent } from "../../stores/new-row.ts";
-import type { RunRow } from "../../stores/store.ts";
 import { Validator } from "../../util/validator.ts";
 import { load, NO_COMMITS } from "../io/load-row.ts";
+import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
 import { LIVE, pages } from "../queries/listing.ts";
@@ -40,20 +40,20 @@ export async function confirmRestore(
   const { restored, noticedAt } = state;
   // The operator cannot have meant a restore that is noticed from here on.
   while (restored && state.restored?.at === restored.at) {
-    ({ state } = await store.changeState({ version: state.version, set: { restored: null } }));
+    ({ state } = await store.connection.changeState({ version: state.version, set: { restored: null } }));
   }
   const madeAt = store.time.earliest();
   const latest = Math.max(store.time.latest(), noticedAt ?? 0);
 
   const cleared: string[] = [];
-  async function clear(row: RunRow): Promise<void> {
+  async function clear(row: Row): Promise<void> {
     // Any post would wake a child whose parent has not decided to.
     if (!row.mark || row.mark.at > latest || hasEnded(row.status) || awaitsParent(row)) return;
     const key = `confirmed:${row.mark.at}:${row.epoch}`;
-    const answer = await store.post(row.id, key, { kind: "confirmed", by, madeAt }, true, true);
+    const answer = await store.of(row.tenant).post(row.id, key, { kind: "confirmed", by, madeAt }, true, true);
     if (answer === "posted") cleared.push(row.id);
   }
-  async function clearFamily(row: RunRow): Promise<void> {
+  async function clearFamily(row: Row): Promise<void> {
     await clear(row);
     for await (const children of pages(store, { parent: row.id }))
       for (const child of children) await clearFamily(child);

@@ -2,7 +2,6 @@
 
 import type { CompiledAgent } from "../../agent/compile.ts";
 import { hasEnded } from "../../core/state/status.ts";
-import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { sleep } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
@@ -14,6 +13,7 @@ import { WITHOUT_CODE } from "../driver/drive-run.ts";
 import type { Leases } from "../fleet/leases.ts";
 import { gone, isLeased, load, NO_COMMITS } from "../io/load-row.ts";
 import { loadLatest } from "../io/load-run.ts";
+import type { Row } from "../io/row.ts";
 import type { RunEvent } from "../queries/events.ts";
 import { getRun, MOVED, type Run, viewOf, withChildren } from "../queries/run-view.ts";
 import type { StartDeps } from "./start.ts";
@@ -93,7 +93,7 @@ async function resumeAlone(deps: Deps, id: string, drive: Drive): Promise<Run> {
   const agent = agentOf(deps.agents, row.agent, row.parent === null ? undefined : id);
   await deps.presence.expectCurrent(agent.name, stopper.signal);
 
-  for (let seen: RunRow | undefined; !stopper.stopped; ) {
+  for (let seen: Row | undefined; !stopper.stopped; ) {
     if (!isLeased(row, now)) {
       // Newer code may have come while the lease was waited out.
       if (seen) await deps.presence.expectCurrent(agent.name, stopper.signal);
@@ -112,7 +112,8 @@ async function resumeAlone(deps: Deps, id: string, drive: Drive): Promise<Run> {
       }
     }
     seen ??= row;
-    const alive = deps.leases.holds(id) || row.leaseUntil !== seen.leaseUntil || row.head.seq !== seen.head.seq;
+    const alive =
+      deps.leases.holds(store.addressOf(id)) || row.leaseUntil !== seen.leaseUntil || row.head.seq !== seen.head.seq;
     if (alive && !drive.patient) break;
     await sleep(deps.clock, Math.min(POLL_MS, (row.leaseUntil ?? now) - now), stopper.signal);
     ({ row, now } = await load(store, id, NO_COMMITS));
@@ -120,7 +121,7 @@ async function resumeAlone(deps: Deps, id: string, drive: Drive): Promise<Run> {
   return alone(deps, id);
 }
 
-function driveHeld(deps: Deps, row: RunRow, { stopper, onEvent }: Drive, options: DriveRunOptions): Promise<Run> {
+function driveHeld(deps: Deps, row: Row, { stopper, onEvent }: Drive, options: DriveRunOptions): Promise<Run> {
   const leaving = deps.driveRun(deps.leases.hold(row), { ...options, stopper, onEvent });
   return leaving.then((left) => (left ? viewOf(left) : alone(deps, row.id)));
 }
@@ -129,7 +130,7 @@ async function alone({ store }: Deps, id: string): Promise<Run> {
   return viewOf(await loadLatest(store, id));
 }
 
-function expectCheckpoint({ id, head }: RunRow, expect: string | undefined): void {
+function expectCheckpoint({ id, head }: Row, expect: string | undefined): void {
   if (expect === undefined || expect === head.digest) return;
   throw new KeelsonError(
     "STALE_CHECKPOINT",

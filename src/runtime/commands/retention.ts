@@ -1,10 +1,10 @@
 import { type EndedStatus, hasEnded } from "../../core/state/status.ts";
-import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
 import { Validator } from "../../util/validator.ts";
 import { load, NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
+import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { pages } from "../queries/listing.ts";
 import type { InboxDeps } from "./inbox.ts";
@@ -39,16 +39,17 @@ export async function prune(
   for await (const rows of pages(deps.store, query)) {
     for (const row of rows) {
       await giveWay(deps.clock);
+      const store = deps.store.of(row.tenant);
       // Only the journal can vouch that the run has ended.
-      if (!(await tryLoadLatest(deps.store, row.id))?.run?.ending || (await parentIsLive(deps.store, row))) continue;
-      if (dryRun || (await deps.store.erase(row.id, { ifEpoch: row.epoch }))) counts[row.status as EndedStatus]++;
+      if (!(await tryLoadLatest(store, row.id))?.run?.ending || (await parentIsLive(store, row))) continue;
+      if (dryRun || (await store.erase(row.id, { ifEpoch: row.epoch }))) counts[row.status as EndedStatus]++;
     }
   }
   return { dryRun, total: counts.completed + counts.failed + counts.cancelled, counts };
 }
 
 /** It may have yet to read this run's result. */
-async function parentIsLive(store: StoreClient, { parent }: RunRow): Promise<boolean> {
+async function parentIsLive(store: StoreClient, { parent }: Row): Promise<boolean> {
   const stored = parent === null ? "missing" : await store.load(parent, NO_COMMITS);
   return typeof stored !== "string" && !hasEnded(stored.row.status);
 }
@@ -81,5 +82,5 @@ async function eraseDescendants(deps: InboxDeps, id: string): Promise<void> {
 
 async function erase({ store, leases }: InboxDeps, id: string, parent?: string | null): Promise<void> {
   await store.erase(id, { parent });
-  await leases.look(id);
+  await leases.look(store.addressOf(id));
 }

@@ -8,7 +8,7 @@ import { decodeCommit, JournalError, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { newRow } from "../../stores/new-row.ts";
-import type { Labels, LoadPage, NewRun, RunRow } from "../../stores/store.ts";
+import type { Labels, LoadPage, NewRun } from "../../stores/store.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, own, toJson } from "../../util/json.ts";
 import type { Stopper } from "../../util/stopper.ts";
@@ -18,6 +18,7 @@ import { firstCommitOf, taskOf } from "../driver/first-commit.ts";
 import type { StageRunner } from "../driver/stage-runner.ts";
 import type { Presence } from "../fleet/presence.ts";
 import { load } from "../io/load-row.ts";
+import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 export type StartOptions = {
@@ -36,7 +37,7 @@ const FIRST_COMMIT: LoadPage = { bytes: 1 };
 type Given = Pick<Identity, "id" | "labels" | "callerBudget">;
 
 /** `fresh` is absent if this very run was stored before. */
-type Created = { readonly id: string; readonly fresh?: { readonly row: RunRow; readonly run: RunState } };
+type Created = { readonly id: string; readonly fresh?: { readonly row: Row; readonly run: RunState } };
 
 /** Stores a new run. A caller that will drive it gives a `stopper`, and gets the run's lease. */
 export async function create(
@@ -60,7 +61,7 @@ export async function create(
   const leased = stopper?.stopped === false && !deps.presence.isReplaced(agent.name);
   const fresh: NewRun = { ...stored, start: leased ? { leaseMs: deps.store.leaseMs } : { status: "ready", due: true } };
   const { created, now, mark } = await deps.store.create(fresh);
-  if (created) return { id: run.id, fresh: { row: newRow(fresh, now, mark), run } };
+  if (created) return { id: run.id, fresh: { row: { ...newRow(fresh, now, mark), tenant: deps.store.tenant }, run } };
   await expectSameRun(deps, run);
   return { id: run.id };
 }

@@ -78,7 +78,7 @@ async function tellDescendants(deps: Deps, run: ControlState, key: string): Prom
   if (!Object.values(run.revision.tools).some(({ agent }) => agent !== undefined)) return;
   for await (const id of liveDescendants(deps.store, run.id)) {
     await deps.store.post(id, `ancestor:${run.id}:${key}`, { kind: "nudge" });
-    await deps.leases.look(id);
+    await deps.leases.look(deps.store.addressOf(id));
   }
 }
 
@@ -147,7 +147,7 @@ export async function cancel(deps: Deps, id: string, options: By & { readonly re
 /** Passes a posted cancel on to the children, then ends each run that nobody holds. That takes no agent's code. */
 async function followThrough(deps: Deps, id: string): Promise<void> {
   const { store } = deps;
-  await deps.leases.look(id);
+  await deps.leases.look(deps.store.addressOf(id));
   await cancelChildren(deps, id, PARENT_CANCELLED);
   const stored = await tryLoadLatest(store, id);
   if (!stored || stored.run?.ending || hasEnded(stored.row.status)) return;

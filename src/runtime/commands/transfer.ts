@@ -7,6 +7,7 @@ import { sharedTextOf } from "../../journal/packing.ts";
 import type { PastWrite } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
+import { forbidden } from "../forbidden.ts";
 import { type ExportedRun, endLine, readExport, sharedLine } from "../io/export-file.ts";
 import { JournalReader } from "../io/journal-reader.ts";
 import { gone, NO_COMMITS } from "../io/load-row.ts";
@@ -62,8 +63,21 @@ export function tooLargeToImport(subject: string): KeelsonError {
 /** Nothing is stored unless all of the text is whole and may be imported. Importing it again finishes a cut-short call. */
 export async function importRuns(store: StoreClient, text: string): Promise<Run[]> {
   if (text.length > mostWholeBytes()) throw tooLargeToImport("The export");
+  const tenants = Map.groupBy(readExport(text), ({ run }) => run.started.tenant ?? null);
+  const imports: (() => Promise<Run[]>)[] = [];
+  for (const [tenant, runs] of tenants) {
+    if (store.tenant !== null && tenant !== store.tenant) throw forbidden("Importing a run that is not this tenant's");
+    imports.push(await prepareImport(store.of(tenant), runs));
+  }
+  const imported: Run[][] = [];
+  for (const finish of imports) imported.push(await finish());
+  return imported.flat();
+}
+
+/** Checks one tenant's runs, and gives the function that stores them. */
+async function prepareImport(store: StoreClient, runs: readonly ExportedRun[]): Promise<() => Promise<Run[]>> {
   const exported = new Map<string, ExportedRun>();
-  for (const each of readExport(text)) {
+  for (const each of runs) {
     expectImportable(each);
     const { id, head } = each.run;
     if ((exported.get(id)?.run.head ?? head).digest !== head.digest)
@@ -77,7 +91,14 @@ export async function importRuns(store: StoreClient, text: string): Promise<Run[
     await expectTop(store, each, exported);
     absent.push(each);
   }
+  return () => addAll(store, exported, absent);
+}
 
+async function addAll(
+  store: StoreClient,
+  exported: ReadonlyMap<string, ExportedRun>,
+  absent: readonly ExportedRun[],
+): Promise<Run[]> {
   await store.state();
   const secret = await store.ready();
   const parentOf = async (id: string): Promise<string | null> => exported.get(id)?.run.started.parent?.id ?? null;
@@ -94,9 +115,10 @@ export async function importRuns(store: StoreClient, text: string): Promise<Run[
 }
 
 function expectImportable({ run, moved }: ExportedRun): void {
-  const { id, agent, parent } = run.started;
+  const { id, tenant, agent, parent } = run.started;
   const validator = new Validator("JOURNAL_DAMAGED", "The export");
   validator.at("id").name(id);
+  if (tenant !== undefined) validator.at("tenant").name(tenant);
   validator.at("agent").name(agent);
   if (parent) validator.at("parent").name(parent.id);
   if (run.ending || moved) return;

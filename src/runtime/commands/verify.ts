@@ -27,13 +27,13 @@ export async function verify(
     for (const row of rows) {
       try {
         // As in `loadRun`, damage is believed only when a second reading finds it too.
-        const verified = verifyRun(store, row.id, texts).catch((thrown) =>
-          thrown instanceof JournalError ? verifyRun(store, row.id, texts) : Promise.reject(thrown),
+        const verified = verifyRun(store.of(row.tenant), row.id, texts).catch((thrown) =>
+          thrown instanceof JournalError ? verifyRun(store.of(row.tenant), row.id, texts) : Promise.reject(thrown),
         );
         if (await unlessGone(verified)) total++;
       } catch (thrown) {
         if (!(thrown instanceof JournalError)) throw thrown;
-        problems.push({ id: row.id, reason: faultOf(thrown) });
+        problems.push({ id: row.id, ...(row.tenant !== null && { tenant: row.tenant }), reason: faultOf(thrown) });
         total++;
       }
       await giveWay(clock);

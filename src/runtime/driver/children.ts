@@ -91,6 +91,7 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
     ...(agent.parseTask ? taskOf(call.input, call.rawInput) : { task: (call.input as JsonObject).task ?? "" }),
     labels: run.started.labels,
     callerBudget: agent.has.prices ? child.budget : unpriced,
+    ...(run.started.priority !== undefined && { priority: run.started.priority }),
     parent: placeBelow(run),
   };
   let first: FirstCommit;
@@ -109,11 +110,12 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
   const { run } = parent;
   const now = deps.store.time.earliest();
   const agent = run.revision.tools[call.tool]?.agent ?? call.tool;
-  const { labels, limits, revision, instructions } = run.started;
+  const { tenant, labels, limits, revision, instructions } = run.started;
   const entries: Entry[] = [
     {
       kind: "started",
       id,
+      ...(tenant !== undefined && { tenant }),
       agent,
       task: null,
       labels,

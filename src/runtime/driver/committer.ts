@@ -117,7 +117,7 @@ export class Committer {
     const commit = { entries: [...draft, ...tail], at, seq: run.head.seq };
     if (onEvent) for (const event of eventsOf(run.id, commit, run.position)) onEvent(event);
     if (encoded) deps.feed.committed(run, commit, encoded.text.length);
-    if (plan) deps.feed.released(run.id);
+    if (plan) deps.feed.released(lease.address);
     return true;
   }
 

@@ -46,7 +46,13 @@ type Deps = DriverDeps & ReadDeps & { readonly log: Log };
  * Drives a claimed run until its lease is given up or lost. Gives the run as it was left, or undefined if it must be
  * loaded again. Rejects only when the store fails, and the run is then recovered once its lease has lapsed.
  */
-export async function driveRun(deps: Deps, lease: HeldLease, options: DriveRunOptions): Promise<LoadedRun | undefined> {
+export async function driveRun(
+  shared: Deps,
+  lease: HeldLease,
+  options: DriveRunOptions,
+): Promise<LoadedRun | undefined> {
+  const store = shared.store.of(lease.row.tenant);
+  const deps = store === shared.store ? shared : { ...shared, store };
   deps.log({ level: "info", event: "run.claimed", ...about(lease), recoveries: lease.row.recoveries });
   const unlisten = options.stopper?.listen(() => lease.stop());
   let driver: Driver | undefined;
@@ -61,12 +67,12 @@ export async function driveRun(deps: Deps, lease: HeldLease, options: DriveRunOp
   } finally {
     unlisten?.();
     deps.leases.drop(lease);
-    deps.feed.released(lease.id);
+    deps.feed.released(lease.address);
   }
 }
 
-function about({ id, row, epoch }: HeldLease): { run: string; agent: string; epoch: number } {
-  return { run: id, agent: row.agent, epoch };
+function about({ id, row, epoch }: HeldLease): { run: string; tenant?: string; agent: string; epoch: number } {
+  return { run: id, ...(row.tenant !== null && { tenant: row.tenant }), agent: row.agent, epoch };
 }
 
 /** Undefined if the worker has no memory for the run. */
@@ -141,7 +147,7 @@ async function afterFault(
     : faultOf(thrown);
   driver?.parts.trace?.end("dropped", fault.code);
   deps.log({ level: lost ? "warn" : "error", event: "run.dropped", ...about(lease), ...fault });
-  if (driver?.committer.unsaved) await deps.outbox.send(lease.id, driver.committer.unsaved);
+  if (driver?.committer.unsaved) await deps.outbox.send(lease.address, driver.committer.unsaved);
   if (lost) return;
   const reason = quarantineReason(thrown, driver !== undefined);
   if (!reason) throw thrown;

@@ -17,7 +17,10 @@ import type { StageRunner } from "./stage-runner.ts";
 
 type Deps = { readonly store: StoreClient; readonly stages: StageRunner };
 
-export type Identity = Pick<EntryOf<"started">, "id" | "task" | "sent" | "labels" | "callerBudget" | "parent">;
+export type Identity = Pick<
+  EntryOf<"started">,
+  "id" | "task" | "sent" | "labels" | "callerBudget" | "parent" | "priority"
+>;
 
 /** A run's first commit, and the state that it amounts to. */
 export type FirstCommit = { readonly run: RunState; readonly stored: Omit<NewRun, "start"> };
@@ -33,6 +36,7 @@ export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: 
   const started: EntryOf<"started"> = {
     kind: "started",
     ...identity,
+    ...(deps.store.tenant !== null && { tenant: deps.store.tenant }),
     agent: agent.name,
     budget: budgetFor(agent.budget, callerBudget),
     limits: agent.limits,

@@ -53,13 +53,13 @@ export class Hooks {
 
   async loadContext(): Promise<Attempted<null>> {
     if (!this.built) {
-      const { labels, id: runId } = this.run.started;
+      const { labels, id: runId, tenant = null } = this.run.started;
       const loaded = await this.bounded("CONTEXT_FAILED", "context", async (signal) => {
         // `reconcile` can run before a decision has updated `run.task`, so the task is parsed here.
         const reading = await this.task();
         if (reading.issue !== undefined) throw new Error(`the task does not fit taskSchema: ${reading.issue}`);
         const task = reading.value;
-        return { task, context: await this.agent.config.context?.({ task, runId, labels, signal }) };
+        return { task, context: await this.agent.config.context?.({ task, runId, tenant, labels, signal }) };
       });
       if (!loaded.ok) return loaded;
       this.built = loaded.value;
@@ -142,11 +142,12 @@ export class Hooks {
   private async withContext<T>(
     code: ErrorCode,
     name: string,
-    work: (input: { context: unknown; runId: string; signal: AbortSignal }) => Promise<T>,
+    work: (input: { context: unknown; runId: string; tenant: string | null; signal: AbortSignal }) => Promise<T>,
   ): Promise<Attempted<T>> {
+    const { id: runId, tenant = null } = this.run.started;
     const loaded = await this.loadContext();
     return loaded.ok
-      ? this.bounded(code, name, (signal) => work({ context: this.context, runId: this.run.id, signal }))
+      ? this.bounded(code, name, (signal) => work({ context: this.context, runId, tenant, signal }))
       : loaded;
   }
 

@@ -25,16 +25,16 @@ async function askModel(deps: ModelCallDeps, { lease, agent, run, hooks, onEvent
     partial.chunks.push(text);
     onEvent?.({ kind: "delta", runId: run.id, position: partial.position, offset, text });
     offset += text.length;
-    deps.feed.typed(run.id);
+    deps.feed.typed(lease.address);
   };
   const { modelMs } = run.limits;
-  deps.feed.partials.set(run.id, partial);
+  deps.feed.partials.set(lease.address, partial);
   const bounded = withTimeout(deps.clock, modelMs, (signal) => hooks.conversation.call(signal, onText));
   const listener = interrupting(bounded, true);
   lease.beginWait(listener, deps.clock.monotonic());
   const ended = await bounded.ended;
   lease.endWait(listener);
-  if (deps.feed.partials.get(run.id) === partial) deps.feed.partials.delete(run.id);
+  if (deps.feed.partials.get(lease.address) === partial) deps.feed.partials.delete(lease.address);
 
   if (ended.how === "returned") {
     logWarnings(deps.log, agent.name, ended.value.warnings, hooks.secrets);

@@ -35,11 +35,10 @@ type Deps = {
 
 export class Notifier {
   private readonly deps: Deps;
-  private readonly tops: TopRuns;
+  private readonly tops = new TopRuns();
 
   constructor(deps: Deps) {
     this.deps = deps;
-    this.tops = new TopRuns(deps.store);
   }
 
   /** `ending` is whether the commit that releases the run also ends it. */
@@ -56,23 +55,30 @@ export class Notifier {
   /** Never rejects: what is not delivered is tried again when the run falls due. */
   async deliver(lease: HeldLease, run: RunState, notices: Notices, wakeAt: number | null): Promise<void> {
     const { id, epoch } = lease;
+    const store = this.deps.store.of(lease.row.tenant);
     const failed = new Set<string>();
     try {
       if (notices.parent !== undefined) {
-        if (!(await this.hasLiveChild(notices.parent)))
-          await this.deps.store.post(notices.parent, `child:${id}:${epoch}`, { kind: "nudge" }, true);
-        await this.deps.store.markDelivered({ id, epoch }, "", wakeAt);
+        if (!(await this.hasLiveChild(store, notices.parent)))
+          await store.post(notices.parent, `child:${id}:${epoch}`, { kind: "nudge" }, true);
+        await store.markDelivered({ id, epoch }, "", wakeAt);
       }
       if (notices.pending.length === 0) return;
-      for (const pending of notices.pending) if (!(await this.tell(run, pending))) failed.add(pending.id);
+      for (const pending of notices.pending) if (!(await this.tell(store, run, pending))) failed.add(pending.id);
       const delivered = pendingOf(run).flatMap((pending) => (failed.has(pending.id) ? [] : pending.id));
-      await this.deps.store.markDelivered(
+      await store.markDelivered(
         { id, epoch },
         delivered.join(" "),
         failed.size > 0 ? Math.min(notices.dueAt, wakeAt ?? Infinity) : wakeAt,
       );
     } catch (thrown) {
-      this.deps.log({ level: "warn", event: "notice.failed", run: id, ...faultOf(thrown) });
+      this.deps.log({
+        level: "warn",
+        event: "notice.failed",
+        run: id,
+        tenant: store.tenant ?? undefined,
+        ...faultOf(thrown),
+      });
     }
   }
 
@@ -80,10 +86,10 @@ export class Notifier {
    * A parent cannot go on until all its children have ended, so only the last one tells it. Each looks after its own end
    * is stored, so of two that end together, at least one finds the other ended.
    */
-  private async hasLiveChild(parent: string): Promise<boolean> {
+  private async hasLiveChild(store: StoreClient, parent: string): Promise<boolean> {
     let cursor: string | undefined;
     do {
-      const page = await this.deps.store.list({ parent, status: LIVE, limit: 1, cursor });
+      const page = await store.list({ parent, status: LIVE, limit: 1, cursor });
       // A quarantined child is listed as blocked even if it ended long ago, so the parent may not be waiting for it.
       if (page.rows[0]?.quarantine === null) return true;
       cursor = page.cursor;
@@ -91,14 +97,21 @@ export class Notifier {
     return false;
   }
 
-  private async tell({ id, limits }: RunState, pending: Pending): Promise<boolean> {
-    const run = await this.tops.above(id);
+  private async tell(store: StoreClient, { id, limits }: RunState, pending: Pending): Promise<boolean> {
+    const run = await this.tops.above(store, id);
     const ended = await withTimeout(this.deps.clock, limits.hookMs, () => this.deps.onPending?.({ run, pending }))
       .ended;
     if (ended.how === "returned") return true;
     const message =
       ended.how === "threw" ? `onPending threw: ${messageOf(ended.thrown)}` : "onPending took over limits.hookMs.";
-    this.deps.log({ level: "warn", event: "notice.failed", run: id, pending: pending.id, message });
+    this.deps.log({
+      level: "warn",
+      event: "notice.failed",
+      run: id,
+      tenant: store.tenant ?? undefined,
+      pending: pending.id,
+      message,
+    });
     return false;
   }
 }

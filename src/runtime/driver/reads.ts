@@ -78,7 +78,7 @@ export class Reads {
       case "recall":
         return this.recall(action);
       case "revisions":
-        return deps.store.persist(() => deps.store.revisions(run.started.agent));
+        return deps.store.persist(() => deps.store.connection.revisions(run.started.agent));
     }
     invariant(hooks, "hooks need the agent's code");
     switch (action.do) {
@@ -99,10 +99,7 @@ export class Reads {
 
   private async writes(identities: readonly string[]): Promise<Gives<"writes">> {
     const { store } = this.deps;
-    const [{ records }, stored] = await Promise.all([
-      store.writeRecords(identities),
-      store.load(this.run.id, NO_COMMITS),
-    ]);
+    const [records, stored] = await Promise.all([store.writeRecords(identities), store.load(this.run.id, NO_COMMITS)]);
     return { records, mark: typeof stored === "string" ? null : stored.row.mark };
   }
 

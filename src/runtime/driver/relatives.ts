@@ -10,19 +10,19 @@ import type { StoreClient } from "../io/store-client.ts";
 
 /** `version` must change whenever the run does. */
 async function shared(store: StoreClient, id: string, version: string): Promise<RunState | undefined> {
-  const { relatives } = store;
-  const known = relatives.get(id);
+  const [{ relatives }, address] = [store.connection, store.addressOf(id)];
+  const known = relatives.get(address);
   if (known?.version === version) return known.run;
   const loading = { version, run: store.persist(() => tryLoadLatest(store, id, "past")).then((loaded) => loaded?.run) };
-  relatives.set(id, loading, 0);
+  relatives.set(address, loading, 0);
   let run: RunState | undefined;
   try {
     run = await loading.run;
     if (run) run.segment.steps = [];
     return run;
   } finally {
-    if (!run) relatives.delete(id);
-    else if (relatives.get(id) === loading) relatives.set(id, loading, heldBytes(run) + CONTROL_BYTES);
+    if (!run) relatives.delete(address);
+    else if (relatives.get(address) === loading) relatives.set(address, loading, heldBytes(run) + CONTROL_BYTES);
   }
 }
 
@@ -44,9 +44,10 @@ export async function activeDescendantsOf(store: StoreClient, runs: readonly Run
   for (const run of runs) {
     for (const { child } of run.children > 0 ? pastOf(run) : []) {
       // An ended run never changes. A restore may take it back, though.
-      const loaded = child && !child.inert && (await shared(store, child.id, `ended ${store.knownState?.noticedAt}`));
+      const loaded =
+        child && !child.inert && (await shared(store, child.id, `ended ${store.connection.knownState?.noticedAt}`));
       // An operator may have settled the call of a child that was taken for lost, and lives on.
-      if (loaded && !loaded.ending) store.relatives.delete(child.id);
+      if (loaded && !loaded.ending) store.connection.relatives.delete(store.addressOf(child.id));
       if (!loaded || loaded.started.parent?.id !== run.id) continue;
       found.push(loaded);
       if (loaded.children > 0) found.push(...(await activeDescendantsOf(store, [loaded])));

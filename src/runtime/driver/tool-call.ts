@@ -54,6 +54,7 @@ async function callTool(deps: ToolCallDeps, caller: Caller, call: Call): Promise
         idempotencyKey: intent.idempotencyKey,
         grant: intent.grant,
         runId: run.id,
+        tenant: lease.row.tenant,
         context: hooks.context,
         attempt,
         signal,
@@ -87,7 +88,7 @@ async function callTool(deps: ToolCallDeps, caller: Caller, call: Call): Promise
     // The call moves on, and may be sent again.
     const asSent = { ...call };
     const late = (result: ToolResult): Promise<void> | undefined =>
-      result.error === undefined ? deps.outbox.send(run.id, lateResult(asSent, result)) : undefined;
+      result.error === undefined ? deps.outbox.send(lease.address, lateResult(asSent, result)) : undefined;
     bounded.rest.then(late).then(done, done);
   }
   const cause = ended.why === "timeout" ? `It gave no result within ${tool.timeoutMs} ms.` : "It was given up.";

@@ -14,28 +14,23 @@ const isWide = ({ children }: Run): boolean => children.length > MOST_CHILDREN;
  * be quadratic. So the top run then has only what the line down to the asking run adds.
  */
 export class TopRuns {
-  private readonly store: StoreClient;
   /** Wide runs, without what their children add, by where each stood. Reading one costs as much as it has children. */
   private readonly kept = new Map<string, Promise<Run>>();
 
-  constructor(store: StoreClient) {
-    this.store = store;
-  }
-
-  async above(id: string): Promise<Run> {
-    const asking = await getRun(this.store, id);
+  async above(store: StoreClient, id: string): Promise<Run> {
+    const asking = await getRun(store, id);
     const ancestors: Run[] = [];
     for (let { parent } = asking; parent !== undefined; parent = ancestors.at(-1)?.parent)
-      ancestors.push(await this.alone(parent));
+      ancestors.push(await this.alone(store, parent));
     const top = ancestors.at(-1);
-    if (top && !ancestors.some(isWide)) return withChildren(this.store, top);
+    if (top && !ancestors.some(isWide)) return withChildren(store, top);
     return ancestors.reduce((child, parent) => withChild(parent, child), asking);
   }
 
-  private async alone(id: string): Promise<Run> {
-    const { store, kept } = this;
+  private async alone(store: StoreClient, id: string): Promise<Run> {
+    const { kept } = this;
     const { row, inboxPosted } = await load(store, id, NO_COMMITS);
-    const place = [id, row.head.digest, row.status, inboxPosted].join(" ");
+    const place = [store.addressOf(id), row.head.digest, row.status, inboxPosted].join(" ");
     const view = kept.get(place) ?? loadLatest(store, id).then(viewOf);
     kept.set(place, view);
     if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value as string);

@@ -92,6 +92,7 @@ export class Trace {
       "gen_ai.operation.name": operation,
       "gen_ai.agent.name": this.agent.name,
       "gen_ai.conversation.id": this.run.id,
+      "keelson.tenant": this.run.started.tenant,
     };
     const options = {
       kind: operation === "chat" ? SpanKind.CLIENT : SpanKind.INTERNAL,

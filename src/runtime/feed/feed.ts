@@ -1,4 +1,5 @@
 import type { ControlState } from "../../core/state/run.ts";
+import { addressOf, idOf, tenantOf } from "../../util/address.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { eventsOf, type Placed } from "./event.ts";
@@ -19,7 +20,7 @@ const SWEEP_MS = 1_000;
 const PATIENCE = 30;
 const AMPLE_BYTES = 16 * 1024 * 1024;
 
-/** What happens to runs, for all who watch them through this runtime. It has one poll and two timers for them all. */
+/** What happens to runs, by address, for all who watch them through this runtime. It has one poll and two timers for them all. */
 export class Feed {
   readonly partials = new Map<string, PartialText>();
   private readonly parts: FeedParts;
@@ -30,20 +31,20 @@ export class Feed {
   private stopSweep: (() => void) | undefined;
 
   constructor(store: StoreClient, clock: Clock) {
-    this.parts = { store, clock, heads: new Heads(store, clock), turns: new Turns(clock) };
+    this.parts = { store, clock, heads: new Heads(store.connection, clock), turns: new Turns(clock) };
   }
 
-  join(id: string, position: number, untilRest: boolean): { readonly run: RunFeed; readonly watcher: Watcher } {
-    const run = this.runs.get(id) ?? new RunFeed(this.parts, id, this.opened++);
-    this.runs.set(id, run);
+  join(address: string, position: number, untilRest: boolean): { readonly run: RunFeed; readonly watcher: Watcher } {
+    const run = this.runs.get(address) ?? this.open(address);
+    this.runs.set(address, run);
     this.sweepLater();
     return { run, watcher: run.join(position, untilRest) };
   }
 
-  leave(id: string, watcher: Watcher): void {
-    const run = this.runs.get(id);
+  leave(address: string, watcher: Watcher): void {
+    const run = this.runs.get(address);
     run?.leave(watcher);
-    if (run?.watchers.size === 0) this.runs.delete(id);
+    if (run?.watchers.size === 0) this.runs.delete(address);
     if (this.runs.size > 0) return;
     this.stopTick?.();
     this.stopSweep?.();
@@ -58,16 +59,22 @@ export class Feed {
   /** `run` is as the stored commit left it. */
   committed(run: ControlState, commit: Placed, bytes: number): void {
     this.runs
-      .get(run.id)
+      .get(addressOf(run.started.tenant, run.id))
       ?.committed({ events: eventsOf(run.id, commit, run.position), bytes, reached: reachedBy(run) });
   }
 
-  released(id: string): void {
-    this.runs.get(id)?.released();
+  released(address: string): void {
+    this.runs.get(address)?.released();
   }
 
-  typed(id: string): void {
-    this.runs.get(id)?.typed();
+  typed(address: string): void {
+    this.runs.get(address)?.typed();
+  }
+
+  private open(address: string): RunFeed {
+    const { parts } = this;
+    const store = parts.store.of(tenantOf(address));
+    return new RunFeed(store === parts.store ? parts : { ...parts, store }, idOf(address), this.opened++);
   }
 
   private tick(): void {

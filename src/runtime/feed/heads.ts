@@ -1,25 +1,25 @@
 import type { RunHead } from "../../stores/store.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
-import type { StoreClient } from "../io/store-client.ts";
+import type { StoreConnection } from "../io/store-connection.ts";
 
 const MOST_IDS = 1_000;
 
-/** Asks the store for the heads of runs, in batches and on one connection, however many callers want them. */
+/** Asks the store for the heads of runs, by address, in batches and on one connection, however many callers want them. */
 export class Heads {
-  private readonly store: StoreClient;
+  private readonly store: StoreConnection;
   private readonly clock: Clock;
   private readonly asked = new Map<string, PromiseWithResolvers<RunHead | undefined>>();
   private asking = false;
 
-  constructor(store: StoreClient, clock: Clock) {
+  constructor(store: StoreConnection, clock: Clock) {
     this.store = store;
     this.clock = clock;
   }
 
   /** From a read that begins after this call. Undefined if the run is gone. */
-  of(id: string): Promise<RunHead | undefined> {
-    const answer = this.asked.get(id) ?? Promise.withResolvers();
-    this.asked.set(id, answer);
+  of(address: string): Promise<RunHead | undefined> {
+    const answer = this.asked.get(address) ?? Promise.withResolvers();
+    this.asked.set(address, answer);
     if (!this.asking) void this.ask();
     return answer.promise;
   }

@@ -1,6 +1,7 @@
 import { liveChildren } from "../../core/state/run.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import type { RunHead } from "../../stores/store.ts";
+import { idOf } from "../../util/address.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { FeedParts } from "./run-feed.ts";
 
@@ -19,7 +20,7 @@ export class Descendants {
   }
 
   async rest(children: readonly string[]): Promise<boolean> {
-    const heads = await Promise.all(children.map((id) => this.parts.heads.of(id)));
+    const heads = await Promise.all(children.map((id) => this.parts.heads.of(this.parts.store.addressOf(id))));
     const live = heads.filter((head) => !head || !hasEnded(head.status));
     if (!live.every(isIdle)) return false;
     const drivable = live.filter(({ quarantined }) => !quarantined);
@@ -33,7 +34,7 @@ export class Descendants {
     const known = this.known.get(id);
     if (known?.seq === seq) return known.children;
     const { store, turns } = this.parts;
-    const loaded = await store.persist(() => turns.read(() => tryLoadLatest(store, id)));
+    const loaded = await store.persist(() => turns.read(() => tryLoadLatest(store, idOf(id))));
     const children = loaded?.run ? liveChildren(loaded.run) : [];
     this.known.set(id, { seq, children });
     return children;

@@ -154,7 +154,7 @@ export class RunFeed {
     this.polling = true;
     const moment = ++this.moment;
     try {
-      const head = await this.parts.heads.of(this.id);
+      const head = await this.parts.heads.of(this.parts.store.addressOf(this.id));
       this.saw({ moment, seq: head?.seq ?? GONE, head });
     } catch (thrown) {
       this.fail(thrown);

@@ -1,6 +1,6 @@
 import { isProgress } from "../../core/state/fold.ts";
-import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
+import type { Row } from "../io/row.ts";
 import { diesLoading } from "../io/set-aside.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { RunEvent } from "../queries/events.ts";
@@ -13,13 +13,13 @@ const PUT_OFF_MS = 100;
 type Deps = { readonly store: StoreClient; readonly clock: Clock };
 
 export type Trial = {
-  readonly row: RunRow;
+  readonly row: Row;
   readonly onEvent: (event: RunEvent) => void;
   readonly end: () => void;
 };
 
 /** Whether workers keep dying while they hold this run. It may be the cause, or only have been beside the cause. */
-export function isSuspect(row: RunRow): boolean {
+export function isSuspect(row: Row): boolean {
   return row.recoveries >= DEATHS && !diesLoading(row);
 }
 
@@ -36,7 +36,7 @@ export class CrashIsolation {
   }
 
   /** Picks one run to drive, unless a trial is under way. The others are released first, so a crash is not blamed on them. */
-  async tryOne(claimed: readonly RunRow[]): Promise<Trial | undefined> {
+  async tryOne(claimed: readonly Row[]): Promise<Trial | undefined> {
     const row = this.current ? undefined : claimed[0];
     const others = claimed.filter((other) => other !== row);
     await Promise.all(others.map((other) => giveBack(this.deps.store, other, PUT_OFF_MS)));
@@ -44,7 +44,7 @@ export class CrashIsolation {
   }
 
   /** A trial ends once the run has made progress, or its worker has outlived a lease. */
-  private begin(row: RunRow): Trial {
+  private begin(row: Row): Trial {
     const end = (): void => {
       cancelTimer();
       if (this.current === trial) this.current = undefined;

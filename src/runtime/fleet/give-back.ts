@@ -1,12 +1,15 @@
 import { hasEnded } from "../../core/state/status.ts";
-import type { RunRow } from "../../stores/store.ts";
+import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** Releases a claimed run that has not been loaded, and leaves it due after `delayMs`. Never rejects. */
-export async function giveBack(store: StoreClient, row: RunRow, delayMs: number): Promise<void> {
+export async function giveBack(store: StoreClient, row: Row, delayMs: number): Promise<void> {
   const { id, epoch, head, quarantine } = row;
   const status = hasEnded(row.status) ? row.status : "ready";
   const release = { status, wakeAt: store.time.earliest() + delayMs, onCode: false, quarantine } as const;
   // The store client logs a failure, and the lease then lapses.
-  await store.append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release }).catch(() => {});
+  await store
+    .of(row.tenant)
+    .append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release })
+    .catch(() => {});
 }

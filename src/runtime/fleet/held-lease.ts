@@ -1,6 +1,8 @@
 import { damaged, JournalError } from "../../journal/commit.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
-import type { InboxItem, Lease, RunRow } from "../../stores/store.ts";
+import type { InboxItem, Lease } from "../../stores/store.ts";
+import { addressOf } from "../../util/address.ts";
+import type { Row } from "../io/row.ts";
 
 export type Interruption = "item" | "cancel" | "interrupt" | "stop" | "lost";
 
@@ -9,9 +11,10 @@ type Listener = (why: Interruption) => void;
 /** One held lease, and what reaches its holder from outside while it is held. */
 export class HeldLease implements Lease {
   readonly id: string;
+  readonly address: string;
   readonly epoch: number;
   /** The row as it was claimed. */
-  readonly row: RunRow;
+  readonly row: Row;
   leaseUntil: number;
   lost = false;
   stopping = false;
@@ -24,8 +27,9 @@ export class HeldLease implements Lease {
   private inbox: { readonly items: Item[]; last: number } | undefined;
   private waits: Listener[] = [];
 
-  constructor(row: RunRow) {
+  constructor(row: Row) {
     this.id = row.id;
+    this.address = addressOf(row.tenant, row.id);
     this.epoch = row.epoch;
     this.row = row;
     this.leaseUntil = row.leaseUntil ?? 0;
@@ -48,7 +52,7 @@ export class HeldLease implements Lease {
       if (!inbox || n <= inbox.last || this.damage) continue;
       try {
         if (n !== inbox.last + 1) throw damaged(`Inbox item ${inbox.last + 1}`, "it is missing");
-        const item = openItem(this.id, stored);
+        const item = openItem(this.address, stored);
         inbox.items.push(item);
         inbox.last = n;
         this.cancelled ||= item.kind === "cancel";

@@ -1,7 +1,7 @@
-import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { NO_COMMITS } from "../io/load-row.ts";
-import type { StoreClient } from "../io/store-client.ts";
+import type { Row } from "../io/row.ts";
+import type { StoreConnection } from "../io/store-connection.ts";
 import { HeldLease } from "./held-lease.ts";
 
 /** A renewal that failed is tried again this soon, so that it lands within the workers' grace after an outage. */
@@ -10,9 +10,9 @@ const CHECK_MS = 100;
 /** Added for each held run, which keeps a runtime's inbox checks under a hundred reads a second. */
 const CHECK_MS_PER_RUN = 10;
 
-/** The leases that one runtime holds. It renews them together, and brings their holders new inbox items. */
+/** The leases that one runtime holds, by address. It renews them together, and brings their holders new inbox items. */
 export class Leases {
-  private readonly store: StoreClient;
+  private readonly store: StoreConnection;
   private readonly clock: Clock;
   private readonly held = new Map<string, HeldLease>();
   private cancelRenewal: (() => void) | undefined;
@@ -20,7 +20,7 @@ export class Leases {
   /** When the latest hint that named no run came, until the inboxes have been checked. */
   private hintedAt: number | undefined;
 
-  constructor(store: StoreClient, clock: Clock) {
+  constructor(store: StoreConnection, clock: Clock) {
     this.store = store;
     this.clock = clock;
   }
@@ -29,21 +29,21 @@ export class Leases {
     return this.held.size;
   }
 
-  holds(id: string): boolean {
-    return this.held.get(id)?.lost === false;
+  holds(address: string): boolean {
+    return this.held.get(address)?.lost === false;
   }
 
-  hold(row: RunRow): HeldLease {
+  hold(row: Row): HeldLease {
     const lease = new HeldLease(row);
-    this.held.get(row.id)?.lose();
-    this.held.set(row.id, lease);
+    this.held.get(lease.address)?.lose();
+    this.held.set(lease.address, lease);
     if (!this.cancelRenewal) this.renewAfter(this.store.leaseMs / 3);
-    this.unwatch ??= this.store.watch((id) => this.hinted(id));
+    this.unwatch ??= this.store.watch((address) => this.hinted(address));
     return lease;
   }
 
   drop(lease: HeldLease): void {
-    if (this.held.get(lease.id) === lease) this.held.delete(lease.id);
+    if (this.held.get(lease.address) === lease) this.held.delete(lease.address);
     if (this.held.size > 0) return;
     this.cancelRenewal?.();
     this.cancelRenewal = undefined;
@@ -71,7 +71,7 @@ export class Leases {
   /** Also delivers their unread items, and tells those that are no longer held. */
   async renew(held: readonly HeldLease[]): Promise<void> {
     const { store } = this;
-    const asked = held.map(({ id, epoch }) => ({ id, epoch }));
+    const asked = held.map(({ address, epoch }) => ({ id: address, epoch }));
     const { leases, now } = await store.renew(asked);
     for (const [at, renewal] of leases.entries()) {
       const lease = held[at] as HeldLease;
@@ -84,10 +84,10 @@ export class Leases {
   }
 
   /** Reads a held run's inbox now, without writing. */
-  async look(id: string): Promise<void> {
-    const lease = this.held.get(id);
+  async look(address: string): Promise<void> {
+    const lease = this.held.get(address);
     if (!lease) return;
-    const stored = await this.store.load(id, NO_COMMITS);
+    const stored = await this.store.load(address, NO_COMMITS);
     if (typeof stored === "string" || stored.row.epoch > lease.epoch) lease.lose();
     else lease.receive(stored.inbox);
   }
@@ -101,9 +101,9 @@ export class Leases {
     });
   }
 
-  private hinted(id: string | undefined): void {
-    if (id !== undefined) this.look(id).catch(() => {});
-    if (id !== undefined || this.held.size === 0) return;
+  private hinted(address: string | undefined): void {
+    if (address !== undefined) this.look(address).catch(() => {});
+    if (address !== undefined || this.held.size === 0) return;
     if (this.hintedAt === undefined) {
       const checkWaiting = (): void => void this.checkWaiting().catch(() => {});
       this.clock.after(CHECK_MS + CHECK_MS_PER_RUN * this.held.size, checkWaiting, { background: true });
@@ -115,7 +115,7 @@ export class Leases {
   private async checkWaiting(): Promise<void> {
     const since = (this.hintedAt ?? 0) + CHECK_MS / 2;
     this.hintedAt = undefined;
-    for (const { id, waitingSince = Infinity } of [...this.held.values()])
-      if (waitingSince <= since) await this.look(id);
+    for (const { address, waitingSince = Infinity } of [...this.held.values()])
+      if (waitingSince <= since) await this.look(address);
   }
 }

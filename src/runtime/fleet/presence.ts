@@ -3,7 +3,7 @@ import { FORMAT } from "../../journal/commit.ts";
 import type { AgentRevision, NewerPresence } from "../../stores/store.ts";
 import { type Clock, sleep } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
-import type { StoreClient } from "../io/store-client.ts";
+import type { StoreConnection } from "../io/store-connection.ts";
 
 const POLL_MS = 200;
 
@@ -15,7 +15,7 @@ export class Presence {
   /** Told of each agent that `isReplaced`, after each announcement. */
   private readonly onReplaced: (agent: string) => void;
   private readonly id = randomUUID();
-  private readonly store: StoreClient;
+  private readonly store: StoreConnection;
   private readonly clock: Clock;
   private readonly ttlMs: number;
   private readonly beganAt: number;
@@ -26,7 +26,12 @@ export class Presence {
   private closed = false;
   private cancelNext: (() => void) | undefined;
 
-  constructor(store: StoreClient, clock: Clock, agents: readonly AgentRevision[], onReplaced: (agent: string) => void) {
+  constructor(
+    store: StoreConnection,
+    clock: Clock,
+    agents: readonly AgentRevision[],
+    onReplaced: (agent: string) => void,
+  ) {
     this.store = store;
     this.clock = clock;
     this.ttlMs = store.leaseMs;

@@ -1,8 +1,8 @@
-import type { RunRow } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import type { Agents } from "../agents.ts";
 import type { DriveRun } from "../driver/drive-run.ts";
+import { type Row, rowOf } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
 import { CrashIsolation, isSuspect, type Trial } from "./crash-isolation.ts";
@@ -70,7 +70,7 @@ export class Worker {
   /** Resolves once it has been stopped, and every run that it held is released. */
   async work(): Promise<void> {
     const { deps, stopper } = this;
-    const unwatch = deps.store.watch(() => this.room() > 0 && this.look());
+    const unwatch = deps.store.connection.watch(() => this.room() > 0 && this.look());
     const unlisten = stopper.listen(() => {
       for (const lease of this.driving.keys()) lease.stop();
       this.look();
@@ -106,14 +106,15 @@ export class Worker {
     if (this.cramped) return POLL_MS;
     await presence.begin();
     // After an outage or a pause, its own runs look abandoned.
-    if (store.fault?.code === "STORE_UNAVAILABLE" || leases.anyLapsed()) await leases.renewAll();
+    if (store.connection.fault?.code === "STORE_UNAVAILABLE" || leases.anyLapsed()) await leases.renewAll();
     const graceMs = Math.max(this.graceMs(), this.memory.gaveBackAt + STAND_BACK_MS - this.deps.clock.monotonic());
     if (graceMs > 0) return Math.ceil(graceMs);
     const limit = this.room();
     this.cramped = limit === 0;
     if (this.cramped || this.stopper.stopped) return POLL_MS;
 
-    const { rows, nextDueAt, now } = await store.claimDue(presence.agents, limit, this.deps.notifies);
+    const { nextDueAt, now, ...claimed } = await store.connection.claimDue(presence.agents, limit, this.deps.notifies);
+    const rows = claimed.rows.map(rowOf);
     for (const row of rows) if (!isSuspect(row)) this.drive(row);
     const trial = await this.suspects.tryOne(rows.filter(isSuspect));
     if (trial) this.drive(trial.row, trial);
@@ -123,12 +124,12 @@ export class Worker {
 
   private graceMs(): number {
     const { store, clock } = this.deps;
-    const { outage } = store;
+    const { outage } = store.connection;
     if (!outage || outage.to - outage.from < store.leaseMs / 2) return 0;
     return Math.ceil(outage.to + Math.min(GRACE_MS, store.leaseMs / 2) - clock.monotonic());
   }
 
-  private drive(row: RunRow, trial?: Trial): void {
+  private drive(row: Row, trial?: Trial): void {
     const { deps, slots, memory } = this;
     const lease = deps.leases.hold(row);
     if (this.stopper.stopped) lease.stop();

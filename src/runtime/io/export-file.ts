@@ -35,7 +35,7 @@ export type Verification = {
   readonly ok: boolean;
   /** How many runs were read. */
   readonly total: number;
-  readonly problems: readonly { readonly id?: string; readonly reason: Reason }[];
+  readonly problems: readonly { readonly id?: string; readonly tenant?: string; readonly reason: Reason }[];
 };
 
 /** What an export says of a run beside its chain. It is run number `part` of the `parts` that were exported together. */

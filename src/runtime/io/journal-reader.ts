@@ -5,8 +5,8 @@ import { exchangeCount, forgetExchanges } from "../../core/state/transcript.ts";
 import type { Commit, Head } from "../../journal/commit.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import type { Texts } from "../../journal/packing.ts";
-import type { StoredRun } from "../../stores/store.ts";
 import { load } from "./load-row.ts";
+import type { Stored } from "./row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** A checked commit with its entries in full. `position` is that of its last entry. */
@@ -20,7 +20,7 @@ export const PAGE_BYTES: number = 1024 * 1024;
 /** A page is folded a slice at a time, so that heartbeats and other runs get their turn. */
 const SLICE_CHARS = 256 * 1024;
 
-export function firstPage(store: StoreClient, id: string, snapshot: number): Promise<StoredRun> {
+export function firstPage(store: StoreClient, id: string, snapshot: number): Promise<Stored> {
   return load(store, id, 0, { bytes: PAGE_BYTES, ...(snapshot > 0 && { snapshot }) });
 }
 
@@ -28,12 +28,12 @@ export function firstPage(store: StoreClient, id: string, snapshot: number): Pro
 export class JournalReader {
   readonly chain: ChainReader;
   /** The run as the store last gave it. `pages` reads up to its head. */
-  stored: Omit<StoredRun, "commits" | "snapshot">;
+  stored: Omit<Stored, "commits" | "snapshot">;
   private readonly store: StoreClient;
   /** The commits that have been fetched and not read. */
   private page: readonly string[];
 
-  private constructor(store: StoreClient, texts: Texts, { commits, snapshot: _snapshot, ...stored }: StoredRun) {
+  private constructor(store: StoreClient, texts: Texts, { commits, snapshot: _snapshot, ...stored }: Stored) {
     this.store = store;
     this.chain = new ChainReader(texts);
     this.stored = stored;
@@ -46,7 +46,7 @@ export class JournalReader {
   }
 
   /** As `open`, given the `firstPage`. */
-  static async from(store: StoreClient, stored: StoredRun, texts: Texts = store.texts): Promise<JournalReader> {
+  static async from(store: StoreClient, stored: Stored, texts: Texts = store.texts): Promise<JournalReader> {
     const reader = new JournalReader(store, texts, stored);
     if (!stored.snapshot || (await reader.beginAt(stored.snapshot.text))) return reader;
     return JournalReader.open(store, stored.row.id, 0, texts);
@@ -115,7 +115,7 @@ export class JournalReader {
   }
 
   /** Leaves out the commits that were added after `head`. If none were, one too many is damage, and must show. */
-  private upTo(head: Head, { row, commits }: Pick<StoredRun, "row" | "commits">): readonly string[] {
+  private upTo(head: Head, { row, commits }: Pick<Stored, "row" | "commits">): readonly string[] {
     return row.head.seq > head.seq ? commits.slice(0, head.seq - this.chain.head.seq) : commits;
   }
 
@@ -123,9 +123,10 @@ export class JournalReader {
     const { id, started } = this.chain.run;
     const { row } = this.stored;
     if (id !== row.id || started.agent !== row.agent) throw damaged(1, "it belongs to another run");
+    if ((started.tenant ?? null) !== row.tenant) throw damaged(1, "it belongs to another tenant");
   }
 
-  private fetch(after: number = this.chain.head.seq, bytes: number = PAGE_BYTES): Promise<StoredRun> {
+  private fetch(after: number = this.chain.head.seq, bytes: number = PAGE_BYTES): Promise<Stored> {
     return this.store.persist(() => load(this.store, this.stored.row.id, after, { bytes }));
   }
 
@@ -149,7 +150,9 @@ export class JournalReader {
         if (!(thrown instanceof TextMissing)) throw thrown;
         const { digest, seq } = thrown;
         const text =
-          seq === undefined ? await this.store.sharedText(digest) : (await this.fetch(seq - 1, 1)).commits[0];
+          seq === undefined
+            ? await this.store.connection.sharedText(digest)
+            : (await this.fetch(seq - 1, 1)).commits[0];
         if (text === undefined || !this.chain.texts.add({ digest, text })) throw thrown;
       }
     }

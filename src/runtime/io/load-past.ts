@@ -46,9 +46,10 @@ export async function loadPast(
   wanted: PastDigest,
 ): Promise<readonly PastCall[] | undefined> {
   if (wanted.count === 0) return NOTHING.calls;
-  const known = store.pasts.get(id);
+  const [{ pasts }, address] = [store.connection, store.addressOf(id)];
+  const known = pasts.get(address);
   const past = (known && (await readOn(store, id, known, wanted))) ?? (await readOn(store, id, NOTHING, wanted));
-  if (past) store.pasts.set(id, past, past.bytes);
+  if (past) pasts.set(address, past, past.bytes);
   return past?.calls;
 }
 

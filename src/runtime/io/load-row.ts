@@ -1,7 +1,8 @@
 // A run as the store gives it, before anything is checked.
 
-import type { LoadPage, RunRow, StoredRun } from "../../stores/store.ts";
+import type { LoadPage } from "../../stores/store.ts";
 import { clip, KeelsonError } from "../../util/errors.ts";
+import type { Row, Stored } from "./row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** As `after`, loads a run without its commits. */
@@ -25,7 +26,7 @@ export async function load(
   id: string,
   after: number,
   page?: LoadPage,
-): Promise<StoredRun> {
+): Promise<Stored> {
   const storable = typeof id === "string" && id.length <= 400 && !/[\p{Cc}\p{Cs}]/u.test(id);
   const stored = storable ? await store.load(id, after, page) : "missing";
   if (typeof stored === "string") throw gone(id, stored);
@@ -33,11 +34,11 @@ export async function load(
 }
 
 /** A row that only holds the id of a child run that was never started. A real run cannot end in its first commit. */
-export function isPlaceholder({ parent, status, head, quarantine }: RunRow): boolean {
+export function isPlaceholder({ parent, status, head, quarantine }: Row): boolean {
   return parent !== null && status === "cancelled" && head.seq === 1 && quarantine === null;
 }
 
-export function isLeased(row: RunRow, now: number): boolean {
+export function isLeased(row: Row, now: number): boolean {
   return row.leaseUntil !== null && row.leaseUntil > now;
 }
 

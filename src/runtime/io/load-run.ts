@@ -5,15 +5,16 @@ import { hasEnded } from "../../core/state/status.ts";
 import { exchangeCount, promptStart } from "../../core/state/transcript.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
-import type { RunRow } from "../../stores/store.ts";
+import { addressOf } from "../../util/address.ts";
 import { firstPage, JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
 import { completePast } from "./load-past.ts";
 import { unlessGone } from "./load-row.ts";
+import type { Row } from "./row.ts";
 import { isCancelledUnread, whyUnread } from "./set-aside.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** A stored run, read and checked. */
-export type LoadedRun = { readonly row: RunRow; readonly now: number } & (
+export type LoadedRun = { readonly row: Row; readonly now: number } & (
   | { readonly run: RunState; readonly items: readonly Item[]; readonly error?: undefined }
   | { readonly run?: undefined; readonly error: JournalError }
 );
@@ -106,7 +107,7 @@ export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalRead
   for (let n = inboxRead + 1; n <= inboxPosted; n++) {
     const item = inbox[items.length];
     if (item?.n !== n) throw damaged(`Inbox item ${n}`, "it is missing");
-    items.push(openItem(row.id, item));
+    items.push(openItem(addressOf(row.tenant, row.id), item));
   }
   return items;
 }

@@ -1,7 +1,8 @@
 import type { Item } from "../../journal/inbox.ts";
+import { idOf, tenantOf } from "../../util/address.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Log } from "../log.ts";
-import type { StoreClient } from "./store-client.ts";
+import type { StoreConnection } from "./store-connection.ts";
 
 export type LateResult = Extract<Item, { kind: "late" }>;
 
@@ -9,16 +10,16 @@ const RETRY_MS = 500;
 
 /** Results that could not go into the journal. Each is kept until the store has taken it into its run's inbox. */
 export class Outbox {
-  private readonly store: StoreClient;
+  private readonly store: StoreConnection;
   private readonly clock: Clock;
   private readonly log: Log;
-  private readonly unsent = new Set<{ readonly runId: string; readonly item: LateResult; sending?: true }>();
+  private readonly unsent = new Set<{ readonly address: string; readonly item: LateResult; sending?: true }>();
   /** How many attempts under each idempotency key have not ended yet. */
   private readonly running = new Map<string, number>();
   private cancelRetry: (() => void) | undefined;
   private closed = false;
 
-  constructor(store: StoreClient, clock: Clock, log: Log) {
+  constructor(store: StoreConnection, clock: Clock, log: Log) {
     this.store = store;
     this.clock = clock;
     this.log = log;
@@ -43,19 +44,20 @@ export class Outbox {
   }
 
   /** Resolves after the first try, and never rejects. */
-  async send(runId: string, item: LateResult): Promise<void> {
+  async send(address: string, item: LateResult): Promise<void> {
+    const about = { run: idOf(address), tenant: tenantOf(address) ?? undefined };
     const ended = this.begin(item.idempotencyKey ?? "");
     try {
       const { turn, call, attempt } = item;
-      const answer = await this.store.post(runId, `late:${turn}:${call}:${attempt}:${item.idempotencyKey}`, item);
+      const answer = await this.store.post(address, `late:${turn}:${call}:${attempt}:${item.idempotencyKey}`, item);
       if ((answer !== "ended" && answer !== "sealed") || (item.output === undefined && !item.failure)) return;
       const message =
         "A call went through after its run had ended or moved. If it was also sent again, check that it took effect once.";
-      this.log({ level: "error", event: "result.unrecorded", run: runId, turn, call, attempt, message });
+      this.log({ level: "error", event: "result.unrecorded", ...about, turn, call, attempt, message });
     } catch {
-      if (this.closed) this.log({ level: "error", event: "result.lost", run: runId, turn: item.turn, call: item.call });
+      if (this.closed) this.log({ level: "error", event: "result.lost", ...about, turn: item.turn, call: item.call });
       else {
-        this.unsent.add({ runId, item });
+        this.unsent.add({ address, item });
         this.cancelRetry ??= this.clock.after(RETRY_MS, () => void this.retry(), { background: true });
       }
     } finally {
@@ -73,6 +75,6 @@ export class Outbox {
     const due = [...this.unsent].filter((each) => !each.sending);
     for (const each of due) each.sending = true;
     this.cancelRetry = undefined;
-    await Promise.all(due.map((each) => this.send(each.runId, each.item).then(() => this.unsent.delete(each))));
+    await Promise.all(due.map((each) => this.send(each.address, each.item).then(() => this.unsent.delete(each))));
   }
 }

@@ -1,7 +1,7 @@
 // Putting on record the writes that were made with no claim in this store: under release 0.1.0, or before an import.
 import type { Intent } from "../../core/state/call.ts";
 import { isInDoubt } from "../../core/state/call.ts";
-import { identityOf, WHOLE_TENANT } from "../../core/state/identity.ts";
+import { identityOf, wholeTenant } from "../../core/state/identity.ts";
 import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { openCalls } from "../../core/state/run.ts";
@@ -20,7 +20,9 @@ const RUNS_AT_A_TIME = 100;
 /** The run's keyed and approved writes, and others that happen once in a tenant. `family` is the id of its top run. */
 export function pastWritesOf(secret: string, run: RunState, family: string): PastWrite[] {
   const identify = (tool: string, input: Json, { key, once }: Pick<Intent, "key" | "once">): string | null =>
-    key !== undefined || once === "tenant" ? identityOf(secret, WHOLE_TENANT, { tool, key, input }) : null;
+    key !== undefined || once === "tenant"
+      ? identityOf(secret, wholeTenant(run.started.tenant), { tool, key, input })
+      : null;
   const written = pastOf(run).flatMap(({ tool, input, intent, written, child }): PastWrite[] => {
     if (!intent || !written || child) return [];
     const keyIdentity = identify(tool, input, intent);
@@ -58,7 +60,8 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
   while (state.backfill !== null) {
     const { rows, cursor = null } = await store.list({ cursor: state.backfill || undefined, limit: RUNS_AT_A_TIME });
     const pastWrites: PastWrite[] = [];
-    for (const { id, parent } of rows) {
+    // Release 0.1.0 had no tenants.
+    for (const { id, parent } of rows.filter(({ tenant }) => tenant === null)) {
       const keys: string[] = [];
       const run = await unlessGone(readablePart(store, id, keys, log));
       if (run && !run.ending) await takeImportedKeys(store, id, keys);
@@ -66,7 +69,7 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
       if (run) for (const past of pastWritesOf(state.secret, run, family)) pastWrites.push(past);
       await giveWay(clock);
     }
-    ({ state } = await store.changeState({ version: state.version, set: { backfill: cursor }, pastWrites }));
+    ({ state } = await store.connection.changeState({ version: state.version, set: { backfill: cursor }, pastWrites }));
   }
   return state;
 }

@@ -17,7 +17,7 @@ export type EventOptions = {
   readonly signal?: AbortSignal;
 };
 
-type Deps = { readonly feed: Feed; readonly closing: Stopper };
+type Deps = { readonly store: StoreClient; readonly feed: Feed; readonly closing: Stopper };
 
 export async function journal(store: StoreClient, id: string): Promise<JournalEntry[]> {
   const reading = commitsFrom(await JournalReader.open(store, id));
@@ -39,17 +39,18 @@ export function events(deps: Deps, id: string, options: EventOptions): AsyncGene
 }
 
 async function* follow(
-  { feed, closing }: Deps,
+  { store, feed, closing }: Deps,
   id: string,
   { after = 0, until, signal }: EventOptions,
 ): AsyncGenerator<RunEvent, void> {
   if (signal?.aborted || closing.stopped) return;
-  const { run, watcher } = feed.join(id, after, until === "rest");
+  const address = store.addressOf(id);
+  const { run, watcher } = feed.join(address, after, until === "rest");
   const told = { partial: undefined as PartialText | undefined, chunks: 0, offset: 0 };
   let stopped = false;
   const stop = (): void => {
     stopped = true;
-    feed.leave(id, watcher);
+    feed.leave(address, watcher);
   };
   const unlisten = closing.listen(stop);
   signal?.addEventListener("abort", stop);
@@ -60,7 +61,7 @@ async function* follow(
         yield event;
         continue;
       }
-      const partial = feed.partials.get(id);
+      const partial = feed.partials.get(address);
       if (partial?.position === watcher.position) {
         if (told.partial !== partial) Object.assign(told, { partial, chunks: 0, offset: 0 });
         const text = partial.chunks.slice(told.chunks).join("");

@@ -1,11 +1,12 @@
 import { setImmediate } from "node:timers/promises";
 import { STATUSES, type Status } from "../../core/state/status.ts";
-import type { Labels, ListQuery, RunRow } from "../../stores/store.ts";
+import type { Labels, ListQuery } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
 import { Validator } from "../../util/validator.ts";
 import { isLeased, isPlaceholder } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
+import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { identityOf, type Run, type RunSummary, viewOf, withChildren } from "./run-view.ts";
 
@@ -38,14 +39,14 @@ export async function list({ store, clock }: Deps, options: ListOptions): Promis
   do {
     const page = await store.list({ ...query, status: indexed, cursor, limit: query.limit - runs.length });
     const candidates = page.rows.filter((row) => !status || status.includes(row.status) || !isLeased(row, page.now));
-    for (const { id } of candidates) {
+    for (const { id, tenant } of candidates) {
       await giveWay(clock);
-      const stored = await tryLoadLatest(store, id);
+      const stored = await tryLoadLatest(store.of(tenant), id);
       const run = stored && !isPlaceholder(stored.row) ? viewOf(stored) : undefined;
       const indexedAs = stored?.row.status === "running" ? undefined : stored?.row.status;
       // The index may lag behind the journal. Such a run is listed under its indexed status, or it would be in no list.
       if (run && (!status || status.includes(run.status) || (indexedAs && status.includes(indexedAs))))
-        runs.push(await withChildren(store, run));
+        runs.push(await withChildren(store.of(tenant), run));
     }
     cursor = page.cursor;
   } while (cursor !== undefined && runs.length < query.limit);
@@ -62,7 +63,7 @@ export async function summaries(store: StoreClient, options: ListOptions): Promi
 export async function* pages(
   store: StoreClient,
   query: Omit<ListQuery, "limit" | "cursor">,
-): AsyncGenerator<readonly RunRow[]> {
+): AsyncGenerator<readonly Row[]> {
   let cursor: string | undefined;
   do {
     // SQLite answers without yielding, so a long walk would keep this process from renewing its leases.

@@ -9,10 +9,11 @@ import type { Decided } from "../../core/upgrade/decide.ts";
 import { decisionFor } from "../../core/upgrade/decide.ts";
 import { FORMATS, type Head, type JournalError } from "../../journal/commit.ts";
 import type { Limits, Revision } from "../../journal/terms.ts";
-import type { Labels, RunRow } from "../../stores/store.ts";
+import type { Labels } from "../../stores/store.ts";
 import type { Reason } from "../../util/errors.ts";
 import { isLeased, isPlaceholder } from "../io/load-row.ts";
 import { type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
+import type { Row } from "../io/row.ts";
 import { isCancelledUnread } from "../io/set-aside.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
@@ -27,6 +28,8 @@ export type RunRevision = Omit<Revision, "tools" | "stateShape"> & {
 /** A run as it stands. */
 export type Run<Task = unknown, State = unknown, Result = unknown> = {
   readonly id: string;
+  /** Null for a run that was started on the runtime itself. */
+  readonly tenant: string | null;
   readonly agent: string;
   /** Null unless the run is `readable`. */
   readonly task: Task;
@@ -66,7 +69,7 @@ type Unreadable = { readonly readable: false; readonly revision: null; readonly 
 /** What the store's index says of a run. A run whose worker died is `running` here until it is taken up. */
 export type RunSummary = Pick<
   Run,
-  "id" | "agent" | "status" | "labels" | "parent" | "checkpoint" | "createdAt" | "updatedAt"
+  "id" | "tenant" | "agent" | "status" | "labels" | "parent" | "checkpoint" | "createdAt" | "updatedAt"
 >;
 
 export async function getRun(store: StoreClient, id: string): Promise<Run> {
@@ -162,7 +165,7 @@ const RESTORED: Reason = {
   message: "The run was quarantined, and can now be read whole. Resume it.",
 };
 
-function statusOf(row: RunRow, run: RunState, now: number): { status: Status; reason?: Reason; wakeAt?: number } {
+function statusOf(row: Row, run: RunState, now: number): { status: Status; reason?: Reason; wakeAt?: number } {
   if (run.ending) return idleStatusOf(run, now);
   if (row.sealed) return { status: "blocked", reason: MOVED };
   if (isLeased(row, now)) return { status: "running" };
@@ -184,24 +187,25 @@ function pendingShown(run: RunState, running: boolean): Pending[] {
 
 export function identityOf({
   id,
+  tenant,
   agent,
   labels,
   head,
   parent,
   createdAt,
   updatedAt,
-}: RunRow): Omit<RunSummary, "status"> {
-  return { id, agent, labels, checkpoint: head, ...(parent !== null && { parent }), createdAt, updatedAt };
+}: Row): Omit<RunSummary, "status"> {
+  return { id, tenant, agent, labels, checkpoint: head, ...(parent !== null && { parent }), createdAt, updatedAt };
 }
 
-function quarantined(row: RunRow, { code, message, format }: JournalError): Run {
+function quarantined(row: Row, { code, message, format }: JournalError): Run {
   return {
     ...unreadable(row, isCancelledUnread(row) ? "cancelled" : "blocked", { code, message }),
     ...(format !== undefined && { decision: decisionFor([{ field: "format", from: format, to: [...FORMATS] }]) }),
   };
 }
 
-function unreadable(row: RunRow, status: "blocked" | "cancelled", reason: Reason | undefined): Run {
+function unreadable(row: Row, status: "blocked" | "cancelled", reason: Reason | undefined): Run {
   const unknown = { task: null, state: null, revision: null, limits: null, text: "", pending: [], children: [] };
   return { ...identityOf(row), ...unknown, readable: false, status, reason, usage: NO_FIGURES, budget: NO_FIGURES };
 }

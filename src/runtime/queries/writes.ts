@@ -1,4 +1,4 @@
-import { identityOf, WHOLE_TENANT } from "../../core/state/identity.ts";
+import { identityOf, wholeTenant } from "../../core/state/identity.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -44,10 +44,10 @@ export async function writes(store: StoreClient, options: WritesOptions): Promis
   }
   const secret = await store.ready();
   const keyIdentity =
-    tool && key !== undefined ? identityOf(secret, WHOLE_TENANT, { tool, key: String(key) }) : undefined;
+    tool && key !== undefined ? identityOf(secret, wholeTenant(store.tenant), { tool, key: String(key) }) : undefined;
   const { rows, cursor } = await store.listWrites({ tool, keyIdentity, cursor: options.cursor ?? undefined, limit });
   return {
-    writes: rows.map(({ runId, tool, at, approvedBy }) => ({ runId, tenant: null, tool, at, approvedBy })),
+    writes: rows.map(({ runId, tenant, tool, at, approvedBy }) => ({ runId, tenant, tool, at, approvedBy })),
     ...(cursor !== undefined && { cursor }),
   };
 }
