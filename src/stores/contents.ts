@@ -1,4 +1,5 @@
 // All that a store holds, in the form in which it moves to another. These types are part of the `Store` port.
+import type { KeptCounter, KeptPermit } from "./counters.ts";
 import type { Head, RunRow, SharedText } from "./store.ts";
 import type { KeptRecord, WriteRow } from "./writes.ts";
 
@@ -7,6 +8,9 @@ export type Contents = {
   readonly shared?: readonly SharedText[];
   readonly records?: readonly KeptRecord[];
   readonly writes?: readonly WriteRow[];
+  /** These add to what the store has counted already. */
+  readonly counters?: readonly KeptCounter[];
+  readonly permits?: readonly KeptPermit[];
   /** Oldest first. An erased run is only its id. Snapshots and the past stay behind, since they can be made again. */
   readonly runs?: readonly (MovedRun | MoreCommits | string)[];
 };

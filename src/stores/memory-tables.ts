@@ -4,11 +4,13 @@ import { invariant } from "../util/errors.ts";
 import { EMPTY_FLEET, type Fleet } from "./embedded/fleet.ts";
 import { dueAt, type RunRecord } from "./embedded/rules.ts";
 import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "./embedded/tables.ts";
+import { type CounterData, eraseCounters, memoryCounters } from "./memory-counters.ts";
+import { placeOf } from "./sorted.ts";
 import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState } from "./store.ts";
 import { Watchers } from "./watchers.ts";
 
 /** All that a memory store holds, as values that `structuredClone` can copy. */
-export type Data = {
+export type Data = CounterData & {
   state: StoreState;
   loss: Loss | undefined;
   readonly keys: Map<string, number>;
@@ -102,6 +104,8 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     read: async (work) => work(),
     write: async (work) => work(),
 
+    ...memoryCounters(data),
+
     state: () => data.state,
     setState(state) {
       data.state = state;
@@ -129,6 +133,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
       reindex(run, run, null);
       for (const { identity, erasedWith } of data.records.values())
         if (erasedWith === run.row.id) data.records.delete(identity);
+      eraseCounters(data, run.row.id);
       data.writes = data.writes.filter(({ row }) => row.runId !== run.row.id || row.keyIdentity !== null);
     },
     insertErased: (id) => void data.keys.set(id, data.runs.push(null) - 1),
@@ -234,17 +239,6 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     scrub: async () => {},
     close: async () => {},
   };
-}
-
-/** Where an entry is, or belongs, in a sorted list. */
-function placeOf<T>(sorted: readonly T[], isBefore: (each: T) => boolean): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (isBefore(sorted[middle] as T)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }
 
 function isUnfinished({ row, undelivered }: RunRecord): boolean {

@@ -39,6 +39,8 @@ export function restorableStore({ clock = systemClock, secret = random() }: Memo
     children: new Map(),
     records: new Map(),
     writes: [],
+    counters: new Map(),
+    permits: new Map(),
     shared: new Map(),
     loss: undefined,
   };

@@ -1,3 +1,4 @@
+import type { Counter, CounterChange } from "../core/state/counter.ts";
 import type { Status } from "../core/state/status.ts";
 import type { Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 import type { Reason } from "../util/errors.ts";
@@ -6,8 +7,10 @@ import type { RunHead } from "./heads.ts";
 import type { StateChange, StateChanged, Stated } from "./state.ts";
 import type { PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
+export type { Counter, CounterChange } from "../core/state/counter.ts";
 export type { ListedWrite, Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 export type { AgentHistory, Contents, ContentsPage, KeptItem, MoreCommits, MovedRun, Place } from "./contents.ts";
+export type { KeptCounter, KeptPermit } from "./counters.ts";
 export type { RunHead } from "./heads.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState } from "./state.ts";
 export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";
@@ -75,6 +78,9 @@ export interface Store {
   /** The listed writes, newest first. Writes nothing. */
   listWrites(query: WritesQuery): Promise<{ readonly rows: readonly WriteRow[]; readonly cursor?: string }>;
 
+  /** Each counter, in the order given. One that the store has never seen is at 0. Writes nothing. */
+  counters(names: readonly string[]): Promise<Timed<{ readonly counters: readonly Counter[] }>>;
+
   /** Adds an item to a run's inbox and makes the run due, now or as soon as it is released. */
   post(id: string, item: Post): Promise<"posted" | "duplicate" | "ended" | "sealed" | "missing" | "deleted">;
   /** Whether this inbox key is taken. False if there is no such run. Writes nothing. */
@@ -99,7 +105,7 @@ export interface Store {
 
   /**
    * Erases a run's commits, snapshots, past, inbox, labels and reasons, and keeps only its id. Its holder is fenced.
-   * The write records that are `erasedWith` it go too, and so do its listed writes that have no key.
+   * The write records and counters that are `erasedWith` it go too, and so do its listed writes that have no key.
    * With `ifEpoch`, does nothing unless the run is at that epoch. `toParent` is posted to the run's parent in the same
    * transaction, as `post` would. Returns whether this call erased it.
    */
@@ -247,6 +253,11 @@ export type Append = Lease & {
   readonly release?: Release;
   /** Applied in order, only with `commit`, in its transaction, and once. */
   readonly writes?: readonly WriteChange[];
+  /**
+   * Applied as `writes` are. A counter never falls below 0. Only a change that has a `max`, and that adds more than 0 or
+   * gives a permit a time still to come, can conflict.
+   */
+  readonly counters?: readonly CounterChange[];
   /** Stored only with `commit`, in its transaction and under its `seq`, in place of anything left there. */
   readonly snapshot?: NewSnapshot;
   /** Stored in the same transaction. A different text under the same digest is damaged, and is replaced. */
@@ -278,7 +289,7 @@ export type Release = {
  * - `stored`: done, now or before. Sending the latest append again, at the same epoch, answers `stored` and changes
  *   nothing, even if it was a release or items have been posted since.
  * - `unread`: a guarded append met unread items. Nothing changed.
- * - `conflict`: a claim in `writes` did not hold. Nothing changed. `unread` wins over it.
+ * - `conflict`: a claim in `writes` did not hold, or a counter would pass its `max`. Nothing changed. `unread` wins over it.
  * - `fenced`: the epoch or the head differs, the lease was released, or the run is gone. Nothing changed.
  *   A lease that has lapsed but that nobody else has claimed still appends.
  *

@@ -16,7 +16,7 @@ export type MoveReport = {
   readonly runs: number;
 };
 
-const PARTS: readonly Place["part"][] = ["agents", "shared", "records", "writes", "runs"];
+const PARTS: readonly Place["part"][] = ["agents", "shared", "records", "writes", "counters", "permits", "runs"];
 const START: Place = { part: "agents", after: null };
 
 export async function move(from: StoreConnection, to: StoreConnection, clock: Clock): Promise<MoveReport> {

@@ -137,6 +137,11 @@ export class StoreClient {
     return { ...run, id: this.addressOf(run.id), parent: this.addressOrNull(run.parent), pastWrites };
   }
 
+  /** Names are the whole store's, as in `Append.counters`. The caller puts the tenant in a name that needs it. */
+  counters(names: readonly string[]): ReturnType<Store["counters"]> {
+    return this.connection.counters(names);
+  }
+
   append(append: Append): Promise<AppendResult> {
     if (this.tenant === null) return this.connection.append(append);
     const writes = append.writes?.map((change) => this.addressedChange(change));

@@ -133,6 +133,10 @@ export class StoreConnection {
     return this.read(() => this.store.writeRecords(identities));
   }
 
+  counters(names: readonly string[]): ReturnType<Store["counters"]> {
+    return this.read(() => this.store.counters(names));
+  }
+
   listWrites(query: WritesQuery): ReturnType<Store["listWrites"]> {
     return this.store.listWrites(query);
   }

@@ -1,6 +1,7 @@
 // Reading a store out, and into another. The PostgreSQL store states the same rules in SQL.
 import { type Contents, type ContentsPage, type MoreCommits, type MovedRun, PAGE, type Place } from "../contents.ts";
 import { SEALED_BY_MOVE } from "../release.ts";
+import { addCounter, addPermit } from "./counters.ts";
 import { withHistory } from "./fleet.ts";
 import { takePage } from "./page.ts";
 import { type RunRecord, sameHead } from "./rules.ts";
@@ -26,6 +27,16 @@ export function contentsAt(tables: Tables, { part, after }: Place): ContentsPage
     case "writes": {
       const found = tables.writesAfter(Number(after), PAGE.rows);
       return { contents: { writes: found.map(({ row }) => row) }, last: found.at(-1)?.key.toString() ?? null };
+    }
+    case "counters": {
+      const counters = tables.countersAfter(after ?? "", PAGE.rows).map(({ permits: _, ...kept }) => kept);
+      return { contents: { counters }, last: counters.at(-1)?.name ?? null };
+    }
+    case "permits": {
+      const [counter = "", permit = ""]: string[] = JSON.parse(after ?? "[]");
+      const permits = tables.permitsAfter(counter, permit, PAGE.rows);
+      const last = permits.at(-1);
+      return { contents: { permits }, last: last ? JSON.stringify([last.counter, last.permit]) : null };
     }
     case "runs":
       return runsAfter(tables, after ?? "0");
@@ -72,6 +83,8 @@ export function addContents(tables: Tables, contents: Contents): string[] {
   for (const text of shared) if (tables.sharedText(text.digest) === undefined) tables.putShared(text);
   for (const record of records) tables.setRecord(record);
   for (const write of writes) tables.addWrite(write);
+  for (const counter of contents.counters ?? []) addCounter(tables, counter);
+  for (const permit of contents.permits ?? []) addPermit(tables, permit);
   const taken: string[] = [];
   for (const run of runs) {
     if (typeof run === "string") {

@@ -19,6 +19,7 @@ import type {
   StoreState,
 } from "../store.ts";
 import { contentsAt } from "./contents.ts";
+import { counterOf, countersAfter, keepCounters, sweepPermits } from "./counters.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
 import { takePage } from "./page.ts";
 import {
@@ -76,8 +77,10 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
 
   function appendOne(append: Append, now: number): AppendResult {
     const records = recordsAfter(tables, append, now);
-    if (records && !append.snapshot && tables.appendPlain?.(append, now)) {
+    const counters = countersAfter(tables, append, now);
+    if (records && counters && !append.snapshot && tables.appendPlain?.(append, now)) {
       keepRecords(tables, append, records, now);
+      keepCounters(tables, counters, now);
       return { kind: "stored", unread: [] };
     }
     const run = tables.find(append.id);
@@ -85,13 +88,14 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
     const verdict = judgeAppend(run, append);
     if (verdict === "fenced") return { kind: "fenced" };
     if (verdict === "apply") {
-      if (!records) return { kind: "conflict", unread: unreadOf(run, append.inboxRead) };
+      if (!records || !counters) return { kind: "conflict", unread: unreadOf(run, append.inboxRead) };
       if (append.commit && !tables.addCommit(run, append.head.seq + 1, append.commit.text)) return { kind: "fenced" };
       if (append.commit && append.snapshot) tables.addSnapshot(run, append.head.seq + 1, append.snapshot);
       const after = appended(run, append, now);
       if (after.inboxRead > run.inboxRead) tables.consumeItems(run, after.inboxRead);
       tables.update(run, after);
       keepRecords(tables, append, records, now);
+      keepCounters(tables, counters, now);
       if (after.row.wakeAt !== null || after.undelivered) tables.hint(append.id);
     }
     return { kind: verdict === "unread" ? "unread" : "stored", unread: unreadOf(run, append.inboxRead) };
@@ -217,11 +221,14 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
       const transaction = appends.some(({ writes }) => writes?.length) ? write : writeUnchecked;
       return transaction((now) => {
         for (const shared of sharedTextsOf(appends)) tables.putShared(shared);
+        if (appends.some(({ counters }) => counters?.length)) sweepPermits(tables, now);
         return { now, results: appends.map((each) => appendOne(each, now)) };
       });
     },
 
     writeRecords: (identities) => read((now) => ({ now, records: identities.map((each) => recordOf(tables, each)) })),
+
+    counters: (names) => read((now) => ({ now, counters: names.map((name) => counterOf(tables, name, now)) })),
 
     listWrites: ({ cursor, limit, ...filter }) =>
       read(() => writesPageOf(tables.writes(filter, writesBefore(cursor), limit + 1), limit)),

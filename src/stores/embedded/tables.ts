@@ -12,6 +12,7 @@ import type {
 } from "../store.ts";
 import type { Listener } from "../watchers.ts";
 import type { KeptRecord, WriteRow, WritesQuery } from "../writes.ts";
+import type { CounterTables } from "./counters.ts";
 import type { Fleet } from "./fleet.ts";
 import type { RunRecord } from "./rules.ts";
 
@@ -26,7 +27,7 @@ export type Loss = Omit<Restore, "at">;
 export type KeyedWrite = { readonly key: number; readonly row: WriteRow };
 
 /** Synchronous storage inside this process. It keeps and finds things, and knows none of the rules. */
-export interface Tables {
+export interface Tables extends CounterTables {
   /** The transactions that every other call happens in. `work` is run again if another process was in the way. */
   read<T>(work: () => T): Promise<T>;
   write<T>(work: () => T): Promise<T>;
@@ -39,7 +40,7 @@ export interface Tables {
   find(id: string): RunRecord | "missing" | "deleted";
   insert(run: Omit<RunRecord, "key">): RunRecord;
   update(before: RunRecord, after: RunRecord): void;
-  /** Also removes the records that are erased with it, and its listed writes that have no key. */
+  /** Also removes the records and counters that are erased with it, and its listed writes that have no key. */
   erase(run: RunRecord): void;
   /** Takes an id as if its run had been erased. */
   insertErased(id: string): void;

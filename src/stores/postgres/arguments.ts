@@ -1,5 +1,6 @@
 // The port's values, in the shapes that the schema's functions take.
 import { fingerprint } from "../../util/fingerprint.ts";
+import { toBillionths } from "../counters.ts";
 import { labelFingerprints } from "../labels.ts";
 import { releaseMark } from "../release.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
@@ -50,6 +51,7 @@ export function appendColumns(appends: readonly Append[]): unknown[] {
     texts(releaseRecord),
     texts(({ commit }) => commit?.text),
     changeRecords(appends),
+    counterRecords(appends),
     snapshotRecords(appends),
     ...sharedColumns(appends),
   ];
@@ -95,6 +97,20 @@ function changeRecords(appends: readonly Append[]): string | undefined {
   return JSON.stringify(records);
 }
 
+function counterRecords(appends: readonly Append[]): string | undefined {
+  const records = appends.flatMap(({ commit, counters = [] }, index) =>
+    (commit ? counters : []).map((change) => ({
+      place: index + 1,
+      counter: change.counter,
+      max: change.max === undefined ? null : String(toBillionths(change.max)),
+      ...(change.kind === "add"
+        ? { amount: String(toBillionths(change.amount)), erased_with: change.erasedWith }
+        : { permit: change.permit, until: change.until }),
+    })),
+  );
+  return records.length > 0 ? JSON.stringify(records) : undefined;
+}
+
 function releaseRecord(append: Append): string | undefined {
   if (!append.release) return undefined;
   const { status, wakeAt, onCode, quarantine, undelivered } = append.release;
@@ -128,10 +144,9 @@ export function pastRecords(lists: readonly (readonly PastWrite[] | undefined)[]
   return records.length > 0 ? JSON.stringify(records.map((record, n) => ({ n, ...record }))) : undefined;
 }
 
-export function contentsRecord({ agents, shared, records, writes, runs }: Contents): string {
+export function contentsRecord({ records, writes, runs, ...rest }: Contents): string {
   return JSON.stringify({
-    agents,
-    shared,
+    ...rest,
     records: records?.map(({ holder, erasedWith, ...rest }) => ({
       ...rest,
       holder_run: holder?.runId,

@@ -1,4 +1,5 @@
 import { NO_WRITES } from "../../core/state/write-record.ts";
+import { UNUSED } from "../counters.ts";
 import { SCHEMA_1_STATE } from "../state.ts";
 import type { StoredRun } from "../store.ts";
 import { pageBytes } from "./arguments.ts";
@@ -27,6 +28,7 @@ export function schema1Calls(database: Database): Calls {
     ...calls,
     state: async () => ({ now: await now(), state: SCHEMA_1_STATE }),
     writeRecords: async (identities) => ({ now: await now(), records: identities.map(() => NO_WRITES) }),
+    counters: async (names) => ({ now: await now(), counters: names.map(() => UNUSED) }),
     heads: (ids) => database.json(selectHeads(`"${database.schema}".`), [ids]),
     listWrites: async () => ({ rows: [] }),
     async load(id, after = 0, page) {

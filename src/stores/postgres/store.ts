@@ -95,6 +95,7 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
         only?.commit &&
         !only.release &&
         !only.writes?.length &&
+        !only.counters?.length &&
         !only.snapshot &&
         !only.shared?.length
       ) {
@@ -121,6 +122,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       const { now, records } = await read<Timed<{ records: (WriteRecord | null)[] }>>("read_records", identities);
       return { now, records: records.map((record) => record ?? NO_WRITES) };
     },
+
+    counters: (names) => read("read_counters", names),
 
     async listWrites({ tool, keyIdentity, cursor, limit }) {
       const { at, key } = writesBefore(cursor);

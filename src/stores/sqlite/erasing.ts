@@ -16,6 +16,9 @@ const ID = "(SELECT id FROM runs WHERE key = ?)";
 const SMALL_ROWS = [
   "DELETE FROM inbox WHERE rowid IN (SELECT rowid FROM inbox WHERE run = ? LIMIT ?)",
   `DELETE FROM identities WHERE identity IN (SELECT identity FROM identities WHERE erased_with = ${ID} LIMIT ?)`,
+  `DELETE FROM permits WHERE (counter, permit) IN
+    (SELECT counter, permit FROM counters JOIN permits ON counter = name WHERE erased_with = ${ID} LIMIT ?)`,
+  `DELETE FROM counters WHERE name IN (SELECT name FROM counters WHERE erased_with = ${ID} LIMIT ?)`,
   `DELETE FROM writes WHERE key IN
     (SELECT key FROM writes INDEXED BY writes_by_run WHERE run_id = ${ID} AND key_identity IS NULL LIMIT ?)`,
 ];

@@ -18,6 +18,7 @@ import {
   stateOf,
 } from "./columns.ts";
 import type { Connection } from "./connection.ts";
+import { counterTables } from "./counters.ts";
 import { beginErasing, finishErasing, giveSpaceBack } from "./erasing.ts";
 import { searchKeys } from "./search.ts";
 import { textTables } from "./texts.ts";
@@ -58,6 +59,7 @@ const GROUPS = [
 const LACKING_IN_SCHEMA_1: Partial<Tables> = {
   state: () => SCHEMA_1_STATE,
   record: () => undefined,
+  counter: () => undefined,
   writes: () => [],
   snapshot: () => undefined,
   past: () => [],
@@ -80,6 +82,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     loss: () => undefined,
     ...writeTables(sql),
     ...textTables(sql),
+    ...counterTables(sql),
     ...(version === 1 && LACKING_IN_SCHEMA_1),
 
     find(id) {

@@ -1,5 +1,6 @@
 import type { Store } from "../../stores/store.ts";
 import { appendCases } from "./appends.ts";
+import { counterCases } from "./counters.ts";
 import { inboxCases } from "./inbox.ts";
 import { Kit } from "./kit.ts";
 import { leaseCases } from "./leases.ts";
@@ -23,6 +24,7 @@ const GROUPS = [
   presenceCases,
   watchCases,
   writeCases,
+  counterCases,
   stateCases,
 ];
 

@@ -8,13 +8,15 @@ const isPlain = (epoch: string, seq: string, digest: string): string =>
 // The types `append` and `release` are made in steps/1.ts.
 export const APPEND = `
 -- Each statement here takes a new snapshot. So once the run is locked, its inbox is seen as the last post left it.
-CREATE OR REPLACE FUNCTION commit_one(a append, commit_text text, changes write_change[], snapshot new_snapshot, at bigint)
-RETURNS json LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION commit_one(
+  a append, commit_text text, changes write_change[], counted counter_change[], snapshot new_snapshot, at bigint
+) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
   r runs;
   given release := json_populate_record(NULL::release, a.release::json);
   read_to bigint;
   change write_change;
+  drafts jsonb := '{}';
   new_seq bigint := a.seq + (a.new_digest IS NOT NULL)::integer;
   new_digest text := coalesce(a.new_digest, a.digest);
   fenced CONSTANT json := '{"kind":"fenced"}';
@@ -36,13 +38,15 @@ BEGIN
   END IF;
 
   IF a.new_digest IS NOT NULL THEN
-    IF NOT claims_hold(changes, at) THEN
+    IF counted <> '{}' THEN drafts := counters_after(counted, at); END IF;
+    IF drafts IS NULL OR NOT claims_hold(changes, at) THEN
       RETURN json_build_object('kind', 'conflict', 'unread', unread(r, a.inbox_read));
     END IF;
     INSERT INTO commits VALUES (r.key, new_seq, commit_text) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN RETURN fenced; END IF;
     IF snapshot.text IS NOT NULL THEN PERFORM add_snapshot(r.key, new_seq, snapshot); END IF;
     r.updated_at := at;
+    IF drafts <> '{}' THEN PERFORM keep_counters(drafts, at); END IF;
     FOREACH change IN ARRAY changes LOOP PERFORM change_records(ARRAY[change], at); END LOOP;
   END IF;
   IF read_to > r.inbox_read THEN
@@ -90,7 +94,7 @@ END $$;
 CREATE OR REPLACE FUNCTION commit_batch(
   synchronous boolean, ids text[], epochs bigint[], seqs bigint[], digests text[], new_digests text[],
   inbox_reads bigint[], guardeds boolean[], progresses boolean[], releases text[], texts text[], writes json,
-  new_snapshots json, shared_digests text[], shared text[]
+  counter_changes json, new_snapshots json, shared_digests text[], shared text[]
 ) RETURNS json ${ENTRY} AS $$
 DECLARE
   at bigint := now_ms();
@@ -101,6 +105,9 @@ DECLARE
   others integer[];
   changes write_change[];
   doubtful integer[];
+  counted counter_change[];
+  counting integer[];
+  names text[];
   taken new_snapshot[];
   one new_snapshot;
   moved integer;
@@ -112,9 +119,14 @@ BEGIN
     taken := array_fill(NULL::new_snapshot, ARRAY[cardinality(ids)]);
     FOR one IN SELECT * FROM json_populate_recordset(NULL::new_snapshot, new_snapshots) LOOP taken[one.place] := one; END LOOP;
   END IF;
+  IF counter_changes IS NOT NULL THEN
+    SELECT array_agg(c), array_agg(DISTINCT c.place), array_agg(DISTINCT c.counter) INTO counted, counting, names
+    FROM json_populate_recordset(NULL::counter_change, counter_changes) AS c;
+  END IF;
   WITH locked AS MATERIALIZED (
     SELECT place, (
       SELECT CASE WHEN a.release IS NULL AND a.new_digest IS NOT NULL AND (taken[a.place]).place IS NULL
+                       AND (a.place = ANY (counting)) IS NOT TRUE
                        AND ${isPlain("a.epoch", "a.seq", "a.digest")}
              THEN key END
       FROM runs WHERE id = a.id FOR NO KEY UPDATE) AS plain
@@ -146,12 +158,15 @@ BEGIN
     recoveries = CASE WHEN recoveries > 0 AND progresses[places[array_position(keys, key)]] THEN 0 ELSE recoveries END
   WHERE key = ANY (keys);
   GET DIAGNOSTICS moved = ROW_COUNT;
+  IF names IS NOT NULL THEN PERFORM lock_counters(names, at); END IF;
   IF others IS NOT NULL THEN
     SELECT json_object_agg(n, commit_one(
       (ids[n], epochs[n], seqs[n], digests[n], new_digests[n], inbox_reads[n], guardeds[n], progresses[n], releases[n]),
-      all_texts[n], ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place = n), taken[n], at))
+      all_texts[n], ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place = n),
+      ARRAY(SELECT c FROM unnest(counted) AS c WHERE c.place = n), taken[n], at))
     INTO results FROM unnest(others) AS n;
   END IF;
+  IF names IS NOT NULL THEN PERFORM drop_unused(names), sweep_permits(at); END IF;
   RETURN json_build_object('now', at, 'plain', moved, 'others', results);
 END $$;
 `;

@@ -61,6 +61,15 @@ BEGIN
   WHEN 'writes' THEN
     SELECT array_agg(write_row(w) ORDER BY key), max(key)
     INTO page, ending FROM (SELECT * FROM writes WHERE key > coalesce(after::bigint, 0) ORDER BY key LIMIT ${PAGE.rows}) AS w;
+  WHEN 'counters' THEN
+    SELECT array_agg(json_build_object('name', name, 'billionths', billionths::text, 'erasedWith', erased_with) ORDER BY name), max(name)
+    INTO page, ending FROM (SELECT * FROM counters WHERE name > coalesce(after, '') ORDER BY name LIMIT ${PAGE.rows}) AS c;
+  WHEN 'permits' THEN
+    FOR one IN SELECT * FROM permits WHERE (counter, permit) > (coalesce(after::json ->> 0, ''), coalesce(after::json ->> 1, ''))
+               ORDER BY counter, permit LIMIT ${PAGE.rows} LOOP
+      page := array_append(page, to_json(one));
+      ending := json_build_array(one.counter, one.permit);
+    END LOOP;
   WHEN 'runs' THEN
     -- A place is a run's key. While that run has commits left, a colon and the last seq that was given follow.
     after_key := coalesce(split_part(after, ':', 1)::bigint, 0);
@@ -91,6 +100,7 @@ BEGIN
     FROM unnest(own.revisions, own.since) WITH ORDINALITY AS each(revision, began, n) WHERE revision <> ALL (excluded.revisions));
 
   INSERT INTO shared_texts SELECT * FROM json_populate_recordset(NULL::shared_texts, contents -> 'shared') ON CONFLICT DO NOTHING;
+  PERFORM add_counters(contents);
   INSERT INTO identities SELECT * FROM json_populate_recordset(NULL::identities, contents -> 'records');
   INSERT INTO writes (run_id, tool, key_identity, approved_by, at)
   SELECT run_id, tool, key_identity, approved_by::json, at FROM json_to_recordset(contents -> 'writes')

@@ -1,6 +1,7 @@
 import { APPEND } from "./append.ts";
 import { COMMON } from "./common.ts";
 import { CONTENTS } from "./contents.ts";
+import { COUNTERS } from "./counters.ts";
 import { HEADS } from "./heads.ts";
 import { LEASES } from "./leases.ts";
 import { PRESENCE } from "./presence.ts";
@@ -17,6 +18,7 @@ export const FUNCTIONS: string = [
   RESTORE,
   STATE,
   WRITES,
+  COUNTERS,
   TEXTS,
   CONTENTS,
   RUNS,

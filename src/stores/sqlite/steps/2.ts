@@ -40,6 +40,15 @@ CREATE TABLE identities (
 CREATE INDEX identities_by_run ON identities (erased_with) WHERE erased_with IS NOT NULL;
 CREATE INDEX identities_held ON identities (identity) WHERE holder IS NOT NULL;
 
+-- "permits" is how many rows the counter has in that table. One that counts nothing has no row.
+CREATE TABLE counters (
+  name TEXT PRIMARY KEY, billionths TEXT NOT NULL, permits INTEGER NOT NULL, erased_with TEXT
+) STRICT, WITHOUT ROWID;
+CREATE INDEX counters_by_run ON counters (erased_with) WHERE erased_with IS NOT NULL;
+CREATE TABLE permits (counter TEXT, permit TEXT, until INTEGER NOT NULL, PRIMARY KEY (counter, permit)) STRICT, WITHOUT ROWID;
+CREATE INDEX permits_lapsing ON permits (counter, until);
+CREATE INDEX permits_by_time ON permits (until);
+
 CREATE TABLE writes (
   key          INTEGER PRIMARY KEY,
   run_id       TEXT NOT NULL,
