@@ -13,6 +13,7 @@ import type { CallContext, ToolDefinition } from "./definition.ts";
 import { checkedLimits } from "./figures.ts";
 import { stable, withObjectRoot } from "./json-schema.ts";
 import { migrationsOf } from "./migrations.ts";
+import { checkedThrottle } from "./quotas.ts";
 import { revived } from "./revive.ts";
 import { closedParser, givesJsonSchema, jsonSchema, jsonSchemaOf, type Parser, parseNow, parserOf } from "./schema.ts";
 import { TOOL } from "./tool.ts";
@@ -34,7 +35,7 @@ type Child = Program & { readonly name: string; readonly config: AnyConfig };
 
 const SETTINGS = [
   ...["description", "inputSchema", "outputSchema", "execute", "effect", "timeoutMs", "key", "once", "reconcile"],
-  ...["version", "migrations", "evidence", "limits", "dynamic", "instructions"],
+  ...["version", "migrations", "evidence", "limits", "throttle", "dynamic", "instructions"],
 ];
 const DEFAULT_TIMEOUT_MS = 60_000;
 
@@ -97,6 +98,7 @@ export function compileTool(
     child: child && { budget: child.budget, hasPrices: child.has.prices },
     key: key && ((parsed) => checkedKey(name, key(parsed))),
     once: once || "never",
+    throttle: checkedThrottle(tool.throttle, validator.at("throttle")),
     reconciles: reconcile !== undefined,
     parseInput,
     revive: TOOL in given ? undefined : (call) => revived(parseInput, call),

@@ -1,4 +1,5 @@
 import type { LanguageModelV4ProviderTool } from "@ai-sdk/provider";
+import type { Quota } from "../core/machine/program.ts";
 import { ANY_SHAPE, type Form, type Program } from "../core/machine/program.ts";
 import { DEFAULT_LIMITS } from "../core/state/limits.ts";
 import { revisionOf } from "../core/state/revision.ts";
@@ -12,6 +13,7 @@ import { checkedBudget, checkedLimits } from "./figures.ts";
 import { migrationsOf } from "./migrations.ts";
 import { checkModels } from "./models.ts";
 import { compileProviderTool, isProviderTool } from "./provider-tool.ts";
+import { compileQuotas } from "./quotas.ts";
 import { closedIfPossible, formOf, type Parser } from "./schema.ts";
 import { stagesOf } from "./stages.ts";
 
@@ -26,6 +28,9 @@ export interface CompiledAgent extends Program {
   readonly parseMessage: Parser | undefined;
   readonly answerSchema: JsonObject | undefined;
   readonly children: readonly CompiledAgent[];
+  readonly quotas: readonly Quota[];
+  /** The parts that change when it is given other instructions. */
+  withInstructions(text: string): Pick<Program, "instructions" | "observe">;
 }
 
 const STAGES = ["prompt", "initialize", "observe", "reduce", "receive"] as const;
@@ -34,6 +39,8 @@ const SETTINGS: readonly (keyof AnyConfig)[] = [
   ...(["effort", "maxOutputTokens", "contextWindow", "temperature", "providerOptions", "prices", "fallbacks"] as const),
   ...([
     "conversational",
+    "configure",
+    "quotas",
     "taskSchema",
     "stateSchema",
     "messageSchema",
@@ -62,7 +69,8 @@ function compileConfig(config: AnyConfig): CompiledAgent {
   checkModel(config, validator);
   checkCode(config, validator);
   const budget = checkedBudget(config.budget, validator.at("budget"));
-  if (budget.usd !== undefined && !config.prices) validator.at("budget.usd").refuse("needs prices to count it by");
+  if (budget.usd !== undefined && !config.prices && !config.configure)
+    validator.at("budget.usd").refuse("needs prices to count it by");
   const limits = { ...DEFAULT_LIMITS, ...checkedLimits(config.limits, validator.at("limits")) };
   const instructions = validator.at("instructions").text(config.instructions ?? "", limits.taskBytes);
   const version = validator.at("version").integer(config.version ?? 1, 1);
@@ -90,6 +98,11 @@ function compileConfig(config: AnyConfig): CompiledAgent {
   const optional = (key: "taskSchema" | "messageSchema"): Parser | undefined =>
     config[key] === undefined ? undefined : closedIfPossible(config[key], validator.at(key));
   const parseMessage = optional("messageSchema");
+  const quotas = compileQuotas(config.quotas, tools, validator.at("quotas"));
+  const unpriced = !config.prices && !config.configure && quotas.find(({ count }) => count === "usd");
+  if (unpriced) validator.at("quotas").at(unpriced.name).refuse("needs prices to count it by");
+  const stagesWith = (text: string): ReturnType<typeof stagesOf> =>
+    stagesOf({ config, instructions: text, tools, state, parseMessage, validator });
   return {
     name,
     config,
@@ -122,7 +135,9 @@ function compileConfig(config: AnyConfig): CompiledAgent {
       receive: config.receive !== undefined,
       stateSchema: config.stateSchema !== undefined,
     },
-    ...stagesOf({ config, instructions, tools, state, parseMessage, validator }),
+    quotas,
+    withInstructions: (text) => ({ instructions: sha256(text), observe: stagesWith(text).observe }),
+    ...stagesWith(instructions),
   };
 }
 
@@ -153,7 +168,7 @@ function checkModel(config: AnyConfig, validator: Validator): void {
 
 function checkCode(config: AnyConfig, validator: Validator): void {
   for (const key of STAGES) if (config[key] !== undefined) validator.at(key).stage(config[key]);
-  for (const key of ["context", "base"] as const)
+  for (const key of ["context", "base", "configure"] as const)
     if (config[key] !== undefined) validator.at(key).callback(config[key]);
   if (config.stateSchema !== undefined && !config.initialize) validator.at("stateSchema").refuse("needs initialize");
   if (config.conversational && config.resultSchema !== undefined && !config.reduce && !config.receive) {

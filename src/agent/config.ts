@@ -1,8 +1,9 @@
 import type { LanguageModelV4, SharedV4ProviderOptions } from "@ai-sdk/provider";
+import type { Every } from "../core/state/period.ts";
 import type { Source } from "../journal/entry.ts";
 import type { FileValue } from "../journal/file.ts";
 import type { Budget, Limits } from "../journal/terms.ts";
-import type { OutcomeOf, Policy } from "./policy.ts";
+import type { CallOf, OutcomeOf, Policy } from "./policy.ts";
 import type { MigrationsFrom, Tool } from "./tool.ts";
 import type { Awaitable, Frozen, Unchecked } from "./values.ts";
 
@@ -53,6 +54,28 @@ export type AgentSettings = {
   readonly version?: number;
 };
 
+/** What `configure` may change for one run. The agent's own is the default for each. */
+export type Configuration<ToolName extends string = string> = Partial<Fallback> & {
+  readonly instructions?: string;
+  /** The tools that this run may use. */
+  readonly tools?: readonly ToolName[];
+  /** Another `max` for these of the agent's quotas. */
+  readonly quotas?: Readonly<Record<string, number | undefined>>;
+};
+
+/** A budget that many runs share. It also covers the agent's sub-agents. */
+export type QuotaSettings<Tools> = {
+  /** `run` is a top run with all its descendants. */
+  readonly per: "run" | "tenant" | "store";
+  /** A period of the UTC calendar. Without it, the quota never starts afresh. */
+  readonly every?: Every;
+  readonly max: number;
+  /** The cost or the tokens of model calls, or the amount of each tool call. */
+  readonly count: "usd" | "tokens" | ((input: { readonly call: CallOf<Tools> }) => number);
+};
+
+type ToolName<Tools> = NoInfer<"~dynamic" extends keyof Tools ? string : keyof Tools & string>;
+
 type StageInput<Task, State> = { readonly task: Frozen<Task>; readonly state: Frozen<State>; readonly now: number };
 
 /** The functions of an agent. `Initial`, `Reduced` and `Received` are what the three Transition stages return. */
@@ -69,6 +92,16 @@ export type AgentCode<Tools, Task, State, Message, Facts, Context, From, Initial
     readonly labels: Readonly<Record<string, string>>;
     readonly signal: AbortSignal;
   }) => Awaitable<Context>;
+  /** Varies the agent for one run, such as by its tenant's plan. Like `context`, it runs again each time the run is taken up. */
+  readonly configure?: (input: {
+    readonly task: Frozen<Task>;
+    readonly tenant: string | null;
+    readonly context: Context;
+    readonly runId: string;
+    readonly signal: AbortSignal;
+  }) => Awaitable<Configuration<ToolName<Tools>> | undefined>;
+  /** Runs share a quota by its name, whatever their agents. */
+  readonly quotas?: Readonly<Record<string, QuotaSettings<NoInfer<Tools>>>>;
   /** Names the outside revision that the work rests on. */
   readonly base?: (input: {
     readonly task: Frozen<Task>;
@@ -81,7 +114,7 @@ export type AgentCode<Tools, Task, State, Message, Facts, Context, From, Initial
   readonly initialize?: (input: { readonly task: Frozen<Task>; readonly now: number }) => Initial;
   readonly observe?: (input: StageInput<Task, State>) => {
     readonly instructions?: string;
-    readonly activeTools?: readonly NoInfer<"~dynamic" extends keyof Tools ? string : keyof Tools & string>[];
+    readonly activeTools?: readonly ToolName<Tools>[];
   };
   readonly reduce?: (
     input: StageInput<Task, State> & {

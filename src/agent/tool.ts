@@ -1,3 +1,4 @@
+import type { Throttle } from "../core/machine/program.ts";
 import type { Effect, Limits } from "../journal/terms.ts";
 import type { InputOf, OutputOf, Schema } from "./schema.ts";
 import type { Awaitable, Frozen, Jsonified, Unchecked } from "./values.ts";
@@ -54,6 +55,8 @@ export type ToolSettings<Input, From, Context> = {
    * all runs. `run` (the default without one): in a run and its sub-agents. `false`: identical calls are normal.
    */
   readonly once?: "tenant" | "run" | false;
+  /** Bounds its calls across all workers: in the whole `store` (the default), or for each `tenant`. */
+  readonly throttle?: Throttle;
   /** Says what a call does, such as the order that it refunds. Without it, the whole input does. */
   readonly key?: (input: Frozen<Input>) => string | number;
   /** Asks the tool's own ledger whether a call with an unknown outcome happened. */

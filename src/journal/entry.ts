@@ -102,7 +102,7 @@ export const entry = kinds({
       sent: json,
       prompt: list(json),
       priced: flag,
-      parent: closed({ id: text, depth: count }, { top: text }),
+      parent: closed({ id: text, depth: count }, { top: text, quotas: flag }),
     },
   ),
   reservation: closed({ stages: closed({}, each(STAGES, count)) }, { replay: flag }),
@@ -123,7 +123,13 @@ export const entry = kinds({
   /** The reservation for one model call. With `summarize`, it asks for a summary of the history before that index. */
   request: closed(
     { now: count, tokens: count },
-    { usd: amount, instructions: text, summarize: count, fallback: count },
+    {
+      usd: amount,
+      instructions: text,
+      summarize: count,
+      fallback: count,
+      quotas: list(closed({ counter: text, unit: oneOf(["usd", "tokens"]) })),
+    },
   ),
   /**
    * With `keysByPosition`, its calls' idempotency keys are their ids, as they were in format 1. `rawFinish` is the
@@ -162,8 +168,8 @@ export const entry = kinds({
   refused: closed({ call: count, code: text as Shape<OutcomeCode>, error: text }, { now: count }),
   /** An error outcome for a write that the model must think over. Its request is kept, in case it is proposed again. */
   held: closed({ call: count, cause: oneOf(["message", "evidence"]), error: text }),
-  /** The write waits until another run's write of that `identity` is settled, or `until` a time. */
-  delayed: closed({ call: count, now: count }, { identity: text, until: count }),
+  /** The write waits until another run's write of that `identity` is settled, `until` a time, or for a permit. */
+  delayed: closed({ call: count, now: count }, { identity: text, until: count, throttled: flag }),
   /** The call gets the `result` of an earlier one under its key. `of` names that call, if this run made it. */
   duplicate: closed(
     { call: count, key: text },
@@ -183,7 +189,14 @@ export const entry = kinds({
       deadline: count,
       now: count,
     },
-    { key: text, once: oneOf(ONCE), repeat: flag, approval: text, child: closed({ id: text, budget: usage }) },
+    {
+      key: text,
+      once: oneOf(ONCE),
+      repeat: flag,
+      approval: text,
+      quotas: list(closed({ counter: text, amount })),
+      child: closed({ id: text, budget: usage }),
+    },
   ),
   /** With `inert`, a child run and its descendants wrote nothing and had no call rejected. */
   observed: closed(
@@ -244,7 +257,10 @@ export const entry = kinds({
   /** An inbox item that no longer applied when it was read. A late `output` may be the proof of a second write. */
   ignored: closed({ item: text, reason: text }, { output: json }),
   /** `onCode`: other code may unblock it. `transient`: a worker tries again by itself. */
-  blocked: closed({ reason, now: count }, { onCode: flag, transient: flag }),
+  blocked: closed(
+    { reason, now: count },
+    { onCode: flag, transient: flag, needs: closed({ quota: text, amount }, { until: count }) },
+  ),
   unblocked: closed({}),
   cancelled: closed({}),
 });

@@ -117,21 +117,25 @@ export const contracts = record(contract);
 /** The stored text may have the contracts' digest in their place. See packing.ts. */
 const storedContracts: typeof contracts = (value) => (typeof value === "string" ? digest : contracts)(value);
 
-export const revision = closed({
-  digest,
-  version: count,
-  /** The state's fields and their types, one to a line. Null without `initialize`. */
-  stateShape: orNull(list(text)),
-  provider: text,
-  model: text,
-  effort: orNull(text),
-  /** The provider options that set the effort. */
-  effortOptions: json,
-  policy: orNull(text),
-  /** The digest of all the contracts. */
-  registry: digest,
-  tools: storedContracts,
-});
+export const revision = closed(
+  {
+    digest,
+    version: count,
+    /** The state's fields and their types, one to a line. Null without `initialize`. */
+    stateShape: orNull(list(text)),
+    provider: text,
+    model: text,
+    effort: orNull(text),
+    /** The provider options that set the effort. */
+    effortOptions: json,
+    policy: orNull(text),
+    /** The digest of all the contracts. */
+    registry: digest,
+    tools: storedContracts,
+  },
+  /** If `configure` gave this run another model: the digest of the revision that was deployed. */
+  { deployed: digest },
+);
 /** What a run was last driven under. Its base is recorded beside it. */
 export type Revision = Of<typeof revision>;
 

@@ -3,6 +3,7 @@ import type { Stage, Usage } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
+import type { Counter, CounterChange } from "../state/counter.ts";
 import type { Result, ResultPlace } from "../state/past.ts";
 import type { RunState } from "../state/run.ts";
 import type { Status } from "../state/status.ts";
@@ -16,11 +17,15 @@ type Actions = {
   /**
    * Stores the session's draft and then `tail` as one commit, and calls `session.acknowledge`. A commit with a tail
    * or a release is guarded: it gives false, and stores nothing, while the inbox has unread items. It does the same
-   * if the `claim` of an Intent does not hold. `session.settlements` are stored with it.
+   * if the `claim` of an Intent does not hold, or one of `counters` has no room. The session's own changes go with it.
    */
-  commit: { asks: { tail: readonly Entry[]; claim?: WriteChange; release?: ReleasePlan }; gives: boolean };
+  commit: {
+    asks: { tail: readonly Entry[]; claim?: WriteChange; counters?: readonly CounterChange[]; release?: ReleasePlan };
+    gives: boolean;
+  };
   /** What the store knows of these identities, and whether it has marked the run. */
   writes: { asks: { identities: readonly string[] }; gives: { records: readonly WriteRecord[]; mark: Mark | null } };
+  counters: { asks: { names: readonly string[] }; gives: readonly Counter[] };
   /** Loads the other runs of the family that bear on this one. */
   relatives: { asks: object; gives: Relatives };
   /** Loads the start of the run's own past, which most wakes do not need. */
@@ -129,7 +134,8 @@ export type ModelReply =
 
 export type AttemptResult =
   | { readonly kind: "returned"; readonly result: ToolResult }
-  | { readonly kind: "unknown" | "unsent"; readonly cause: string };
+  /** With `ended`, the tool is no longer at work on it. */
+  | { readonly kind: "unknown" | "unsent"; readonly cause: string; readonly ended?: true };
 
 export type ChildReport =
   | { readonly kind: "live" }

@@ -18,6 +18,8 @@ import { answerAgain } from "./earlier-calls.ts";
 import type { Permit, Ruling } from "./policy-pass.ts";
 import { PolicyPass } from "./policy-pass.ts";
 import type { StageInput } from "./program.ts";
+import type { Draw } from "./quotas.ts";
+import { drawsOf } from "./quotas.ts";
 import { rejectionConcern } from "./rejections.ts";
 import { Block, orBlock, type Session } from "./session.ts";
 import type { Guarded } from "./write-guard.ts";
@@ -31,6 +33,7 @@ export type Clearance = {
   readonly key: string | undefined;
   readonly approval: string | undefined;
   readonly idempotencyKey: string;
+  readonly draws: readonly Draw[];
   /** Set for a write. With `mark`, its ledger must be asked first. */
   readonly write?: Pick<Claimed, "once"> & {
     readonly claim: WriteChange;
@@ -53,6 +56,7 @@ type Weighed = {
 };
 
 const NOT_NEEDED = "The request was not needed for a time.";
+const NO_DRAWS: readonly Draw[] = [];
 const NO_RELATIVES: Relatives = { ancestors: [], others: [] };
 
 /** Puts calls to the policy, in order and in one stage run. Drafts the refusals and requests, and gives the rest by index. */
@@ -106,9 +110,9 @@ function hasRelatives({ started, children }: ControlState): boolean {
 }
 
 /** Most writes are new, so the store is not asked first. If the guess is wrong, the Intent's claim is refused. */
-function isPlainlyNew({ options, readsRecords }: Session, { call, ruling, concerns }: Weighed): boolean {
+function isPlainlyNew({ options, readsFirst }: Session, { call, ruling, concerns }: Weighed): boolean {
   const unquestioned = ruling.kind === "permit" && !ruling.question && !ruling.repeats && concerns.length === 0;
-  return unquestioned && call.approval.kind === "none" && call.attempts === 0 && !options.marked && !readsRecords;
+  return unquestioned && call.approval.kind === "none" && call.attempts === 0 && !options.marked && !readsFirst;
 }
 
 function conclude(session: Session, turn: Turn, weighed: readonly Weighed[], now: number): Map<number, Standing> {
@@ -176,6 +180,7 @@ function weigh(
     key: guard ? guard.claimed.key : permit.key,
     approval: needsPerson ? answerOf(call)?.pending : undefined,
     idempotencyKey: idempotencyKey ?? callId(run, call),
+    draws: permit.amounts ? drawsOf(session, permit.amounts) : NO_DRAWS,
     write: guard && {
       claim: { kind: "claim", ...guard.place, count: guard.record.count, ...(rival && { takeOver: rival.runId }) },
       once: guard.claimed.once,

@@ -6,13 +6,14 @@ import { baseHolds } from "../upgrade/apply-decision.ts";
 import { act } from "./action.ts";
 import { authorize, type Clearance } from "./authorize.ts";
 import { barrierBefore, refusal, skipped } from "./barrier.ts";
-import { delay, dispatch } from "./dispatch.ts";
+import { dispatch } from "./dispatch.ts";
 import { hasOldEvidence, holdWrites } from "./hold.ts";
 import { recheckEvidence } from "./model-call.ts";
 import { rejectedBy } from "./rejections.ts";
 import { Block, orBlock, type Session } from "./session.ts";
 import { receive } from "./transition.ts";
 import type { Next } from "./wait.ts";
+import { delay } from "./wait.ts";
 
 const MOST_RERUNS = 3;
 

@@ -3,6 +3,7 @@
 import type { EntryOf, ToolResult } from "../../journal/entry.ts";
 import type { Call, Intent } from "../state/call.ts";
 import { hasBadResult, hasWritten, isInDoubt, isOpen } from "../state/call.ts";
+import type { CounterChange } from "../state/counter.ts";
 import { SHORT_DELAY_MS, TOOL_ATTEMPTS } from "../state/limits.ts";
 import { openCalls } from "../state/run.ts";
 import type { Mark } from "../state/write-record.ts";
@@ -14,20 +15,27 @@ import { refusal } from "./barrier.ts";
 import { readInbox } from "./inbox.ts";
 import { affordableIntents } from "./intent.ts";
 import type { ProgramTool } from "./program.ts";
+import { changeOf } from "./quotas.ts";
+import { awaitPermit, fitting } from "./room.ts";
 import { orBlock, type Session } from "./session.ts";
+import { boundsOn, returnPermits, takePermits } from "./throttles.ts";
 import type { Next } from "./wait.ts";
+import { delay } from "./wait.ts";
 
 const LOST_WRITE = "Nothing was sent: this write was made before the store was restored, perhaps by another run.";
 
-export function* dispatch(session: Session, batch: readonly Clearance[]): Next {
+export function* dispatch(session: Session, all: readonly Clearance[]): Next {
   const { run } = session;
-  const { call: first, write } = batch[0] as Clearance;
+  const { call: first, write } = all[0] as Clearance;
   if (write?.keySpent) {
     // A call keeps its key, and under this one a receiver would replay the other write's result and do nothing.
     const error = `${first.tool} did not go through, and this call cannot be sent again. Make a new call if it is still needed.`;
     session.record(refusal(first, "TOOL_FAILED", error));
     return undefined;
   }
+  const limited = all.some(({ call, draws }) => draws.length > 0 || boundsOn(session, call).length > 0);
+  const batch = limited ? yield* fitting(session, all) : all;
+  if (batch.length === 0) return yield* awaitPermit(session, first);
   const found = write?.mark ? yield* askLedger(session, batch[0] as Clearance, write.mark) : "absent";
   if (found === "too early") return {};
   // Any run may have used a key that the whole store shares, and with other input. A new run has no claim to that result.
@@ -35,14 +43,20 @@ export function* dispatch(session: Session, batch: readonly Clearance[]): Next {
   const shared = write?.claim.erasedWith === null && !ownRetry;
   const disputed = shared && found !== "absent" && session.options.startedMarked === true;
   const cleared = disputed ? [{ ...(batch[0] as Clearance), write: { ...write, repeat: true } }] : batch;
-  const intents = yield* commitIntents(session, cleared);
+  const intents = yield* commitIntents(session, cleared, limited);
   if (!intents || intents[0]?.child) return undefined;
 
   const calls = batch.slice(0, intents.length).map(({ call }) => call);
   session.afterCrash = false;
+  session.throttledSince = undefined;
+  if (found !== "absent") returnPermits(session, first, false);
   if (found === "absent") {
     const attempts = yield* act({ do: "dispatch", calls });
-    for (const [at, attempt] of attempts.entries()) session.record(entryOf(session, calls[at] as Call, attempt));
+    for (const [at, attempt] of attempts.entries()) {
+      const call = calls[at] as Call;
+      if (attempt.kind !== "unknown" || attempt.ended) returnPermits(session, call, attempt.kind !== "unsent");
+      session.record(entryOf(session, call, attempt));
+    }
   } else if (disputed) session.record({ kind: "unknown", call: first.index, cause: LOST_WRITE });
   else session.record({ kind: "observed", call: first.index, source: "ledger", ...found });
   if (openCalls(run).length === 0) session.prepay("reduce", "observe");
@@ -77,24 +91,26 @@ function* askLedger(
   return "too early";
 }
 
-export function delay(session: Session, entry: EntryOf<"delayed">): void {
-  const { call, identity, until } = session.run.delay ?? {};
-  if (call !== entry.call || identity !== entry.identity || until !== entry.until) session.record(entry);
-}
-
 /** Gives nothing if the calls must be authorized again, because something has come in or a claim was refused. */
-function* commitIntents(session: Session, batch: readonly Clearance[]): Steps<Intent[] | undefined> {
+function* commitIntents(session: Session, batch: readonly Clearance[], limited: boolean): Steps<Intent[] | undefined> {
   const { call, write } = batch[0] as Clearance;
   for (;;) {
     const intents = affordableIntents(session, batch);
-    if (yield* act({ do: "commit", tail: intents, claim: write?.claim })) return intents;
-    if (session.inbox.length === 0) session.readsRecords = true;
+    const counters = limited
+      ? intents.flatMap((intent, at) => countersOf(session, batch[at] as Clearance, intent))
+      : undefined;
+    if (yield* act({ do: "commit", tail: intents, claim: write?.claim, counters })) return intents;
+    if (session.inbox.length === 0) session.readsFirst = true;
     // Messages do not stop reads. Otherwise a stream of them could hold the turn up for ever.
     const harmless =
       call.effect === "read" && session.inbox.every(({ kind }) => kind === "message" || kind === "nudge");
     if (session.stopping || !harmless) return undefined;
     yield* readInbox(session);
   }
+}
+
+function countersOf(session: Session, { call, draws }: Clearance, intent: Intent): CounterChange[] {
+  return [...draws.map((draw) => changeOf(session.run, draw)), ...takePermits(session, call, intent)];
 }
 
 function entryOf({ program }: Session, call: Call, attempt: AttemptResult): EntryOf<"observed" | "unknown" | "unsent"> {

@@ -32,7 +32,7 @@ export function affordableIntents(session: Session, batch: readonly Clearance[])
 
 function intentFor(session: Session, clearance: Clearance, used: Usage, sharers: number): EntryOf<"intent"> {
   const { run } = session;
-  const { call, now, key, approval, idempotencyKey, write } = clearance;
+  const { call, now, key, approval, idempotencyKey, write, draws } = clearance;
   const tool = session.program.tools.get(call.tool) as ProgramTool;
   const input = canonical(call.input);
   const state = stateDigest(run);
@@ -53,6 +53,7 @@ function intentFor(session: Session, clearance: Clearance, used: Usage, sharers:
     kind: "intent",
     now,
     ...(write?.once && { once: write.once }),
+    ...(draws.length > 0 && { quotas: draws.map(({ amount, counter }) => ({ amount, counter })) }),
     ...(write?.repeat && { repeat: true }),
     state,
     tool: call.tool,

@@ -10,6 +10,7 @@ import { act, type ReleasePlan, type Steps } from "./action.ts";
 import { advanceCalls } from "./calls.ts";
 import { readInbox } from "./inbox.ts";
 import { callModel, recheckEvidence } from "./model-call.ts";
+import { stillHasNoRoom } from "./room.ts";
 import { Block, type Session } from "./session.ts";
 import { settling } from "./settle.ts";
 import { initialize, pause, receive, reduce } from "./transition.ts";
@@ -60,6 +61,7 @@ function step(session: Session): Next | Steps {
   if (run.cancel) return endCancelled();
   if (run.turn?.calls.some(hasBadResult)) return waiting({});
   if (session.stopping || !options.program) return waiting({ wakeAt: session.now });
+  if (options.unconfigured) throw new Block(options.unconfigured, "time");
   if (!session.upToDate) return catchUp(session);
   if (!run.initialized) return initialize(session);
   if (run.replyFault) {
@@ -106,23 +108,26 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
   if (session.options.explicit || session.itemsRead > 0 || !sameCode) return false;
   // Whoever read the message that ends a stall may have stopped, or lacked the code.
   if (run.blocked && ENDED_BY_MESSAGE.has(run.blocked.reason.code) && run.queue.length > 0) return false;
+  if (run.blocked?.needs && run.queue.length === 0 && !run.interrupt) return yield* stillHasNoRoom(session);
   if (run.blocked) return !run.blocked.onCode && !run.blocked.transient;
   // Whoever read a message or an interrupt may have stopped before acting on it.
   if (run.queue.length > 0 || run.interrupt || (idleStatusOf(run, now).wakeAt ?? Infinity) <= now) return false;
   const calls = openCalls(run);
   if (!run.delay) return calls[0] !== undefined && openRequest(calls[0]) !== undefined;
-  const { identity } = run.delay;
+  const { identity, throttled } = run.delay;
+  if (throttled) return yield* stillHasNoRoom(session);
   if (identity === undefined) return session.options.marked;
   const { records } = yield* act({ do: "writes", identities: [identity] });
   return records[0]?.holder?.gone === false && !calls.some(isRejected);
 }
 
-export function block(session: Session, { reason, remedy }: Block): Wait {
+export function block(session: Session, { reason, remedy, needs }: Block): Wait {
   if (!isDeepStrictEqual(reason, session.run.blocked?.reason)) {
     session.record({
       kind: "blocked",
       reason,
       now: session.now,
+      ...(needs && { needs }),
       ...(remedy !== "operator" && { onCode: true }),
       ...(remedy === "time" && { transient: true }),
     });
@@ -130,7 +135,7 @@ export function block(session: Session, { reason, remedy }: Block): Wait {
   // A message that came before the block ends it too, and nothing else would make the run due.
   if (!session.run.turn && ENDED_BY_MESSAGE.has(reason.code) && session.run.queue.length > 0)
     return { wakeAt: session.now };
-  return remedy === "time" ? { wakeAt: retryTime(session) } : {};
+  return remedy === "time" && !needs ? { wakeAt: retryTime(session) } : {};
 }
 
 function releasePlanOf(session: Session, wait: Wait): ReleasePlan {

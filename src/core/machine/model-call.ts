@@ -1,12 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ProposedCall } from "../../journal/entry.ts";
+import type { EntryOf, ProposedCall } from "../../journal/entry.ts";
 import type { Reason } from "../../util/errors.ts";
 import { invariant } from "../../util/errors.ts";
 import { MODEL_ATTEMPTS } from "../state/limits.ts";
 import type { ControlState } from "../state/run.ts";
 import { act, type ModelPlan, type ModelReply, type Steps } from "./action.ts";
+import { amountsOfModelCall, changeOf, drawsOf } from "./quotas.ts";
+import { expectRoom } from "./room.ts";
 import { Block, type Session } from "./session.ts";
-import { type Next, waitUntil } from "./wait.ts";
+import { type Next, spreadOf, waitUntil } from "./wait.ts";
 
 /** Observes, reserves one model call, makes it, and drafts what came of it. */
 export function* callModel(session: Session): Next {
@@ -23,18 +25,29 @@ export function* callModel(session: Session): Next {
   if (!prepared.ok) throw new Block(prepared.reason, "code");
   const plan = prepared.value;
   session.afford({ tokens: plan.tokens, usd: plan.usd });
-  session.record({
+  const { quotas } = session.options;
+  const draws = quotas ? drawsOf(session, amountsOfModelCall(quotas, plan)) : [];
+  const request: EntryOf<"request"> = {
     ...(fallback && { fallback }),
     ...(observation.instructions !== run.instructions && { instructions: observation.instructions }),
     kind: "request",
     now,
+    ...(draws.length > 0 && {
+      quotas: draws.map(({ counter, quota }) => ({ counter, unit: quota.count as "usd" | "tokens" })),
+    }),
     ...(plan.summarize !== undefined && { summarize: plan.summarize }),
     tokens: plan.tokens,
     ...(plan.usd > 0 && { usd: plan.usd }),
-  });
-  session.observed = run.turn && { turn: run.turn.number, observation };
+  };
+  if (draws.length > 0) yield* expectRoom(session, draws);
+  else session.record(request);
   session.prepay(plan.summarize === undefined && program.tools.size > 0 ? "authorize" : "observe");
-  yield* session.flush();
+  if (draws.length === 0) yield* session.flush();
+  else if (!(yield* act({ do: "commit", tail: [request], counters: draws.map((draw) => changeOf(run, draw)) }))) {
+    session.readsFirst ||= session.inbox.length === 0;
+    return undefined;
+  }
+  session.observed = run.turn && { turn: run.turn.number, observation };
 
   const reply = yield* act({ do: "model" });
   if (reply.kind === "failed") recordFailure(session, plan, reply);
@@ -52,10 +65,10 @@ function journalFull({ bytes, limits }: ControlState): Block {
 }
 
 /** Blocks a run that has a usd budget and no prices, since nothing would count against that budget. */
-export function expectPrices({ run, program }: Session, hasPrices: boolean, whose: string): void {
+export function expectPrices({ run, program, options }: Session, hasPrices: boolean, whose: string): void {
   const capped = [program.budget, run.started.callerBudget, run.extensions].some(({ usd }) => usd !== undefined);
-  if (hasPrices || !capped) return;
-  const message = `The run has a usd budget, and ${whose} has no prices to count it by. Add prices, then resume.`;
+  if (hasPrices || !(capped || options.quotas?.some(({ count }) => count === "usd"))) return;
+  const message = `The run has a usd ${capped ? "budget" : "quota"}, and ${whose} has no prices to count it by. Add prices, then resume.`;
   throw new Block({ code: "PRICES_MISSING", message }, "code");
 }
 
@@ -111,12 +124,9 @@ function ofFallback(failure: Failure, number: number): Failure {
   return { ...rest, reason, retryable: true };
 }
 
-/**
- * Doubles from half a second, unless the provider named a time, which is then exceeded by up to a half or a minute.
- * The run's key spreads the delays, so that runs do not all come back together.
- */
+/** Doubles from half a second, unless the provider named a time, which is then exceeded by up to a half or a minute. */
 function delayAfter(key: string, attempt: number, askedMs: number | undefined): number {
-  const spread = Number.parseInt(key.slice(0, 4), 16) / 0xffff;
+  const spread = spreadOf(key);
   if (askedMs !== undefined) return askedMs + Math.round(Math.min(askedMs / 2, 60_000) * spread);
   return Math.round(125 * 2 ** attempt * (1 + spread));
 }

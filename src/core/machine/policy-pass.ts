@@ -11,6 +11,8 @@ import { barrierBefore, refusal, skipped } from "./barrier.ts";
 import type { Again, Made } from "./earlier-calls.ts";
 import { EarlierCalls, nameOf } from "./earlier-calls.ts";
 import type { ProgramTool, StageInput } from "./program.ts";
+import type { Amount } from "./quotas.ts";
+import { amountsFor } from "./quotas.ts";
 import { rejectedBy, standingRejection } from "./rejections.ts";
 import type { Session } from "./session.ts";
 
@@ -21,6 +23,8 @@ export type Permit = {
   readonly question: (Extract<Verdict, { kind: "ask" }> & { readonly byTool?: true }) | undefined;
   /** The same write that the family made before. */
   readonly repeats: Made | undefined;
+  /** What it counts for in the quotas, if there are any. */
+  readonly amounts: readonly Amount[] | undefined;
 };
 
 export type Ruling =
@@ -69,7 +73,8 @@ export class PolicyPass {
     if (run.newer && openRequest(call)) return { kind: "kept" };
     const barrier = barrierBefore(this.turn, call, this.closed);
     if (barrier === "failed" || (barrier === "refused" && call.approval.kind === "none")) return skipped(call, barrier);
-    if (activeTools && !call.recheckOf && !activeTools.includes(call.tool)) {
+    const inactive = activeTools && !call.recheckOf && !activeTools.includes(call.tool);
+    if (inactive || program.allowedTools?.includes(call.tool) === false) {
       return refusal(call, "INVALID_CALL", `The tool ${call.tool} is not available in this turn.`);
     }
 
@@ -99,11 +104,14 @@ export class PolicyPass {
       if (earlier.made && call.turn <= (earlier.toldInTurn ?? Infinity))
         return { kind: "again", made: earlier.made, key: undefined };
     }
+    const { quotas } = this.session.options;
+    const amounts = quotas && amountsFor(quotas, call);
+    if (typeof amounts === "string") return refusal(call, "DENIED", amounts);
     const byTool = { kind: "ask", reason: "The tool needs approval.", byTool: true } as const;
     const question = verdict.kind === "ask" ? verdict : gated.includes(call.index) ? byTool : undefined;
     const wanted = question || call.approval.kind === "approved" || openRequest(call)?.byRuntime;
     if (barrier === "refused" && !wanted) return skipped(call, barrier);
-    return { kind: "permit", key, question, repeats: earlier.made };
+    return { kind: "permit", key, question, repeats: earlier.made, amounts };
   }
 
   private verdictOn(call: Call): Verdict {

@@ -2,6 +2,7 @@ import type { Budget, Contract, Limits, Once, Revision, Stage } from "../../jour
 import type { Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import type { PolicyCall, Verdict } from "../state/call.ts";
+import type { Every } from "../state/period.ts";
 import type { TurnResult } from "../state/segment.ts";
 
 /**
@@ -14,6 +15,8 @@ export interface Program {
   readonly instructions: string;
   readonly budget: Partial<Budget>;
   readonly tools: ReadonlyMap<string, ProgramTool>;
+  /** The tools that `configure` has left this run, if it has named any. */
+  readonly allowedTools?: readonly string[];
   readonly stateMigrations: Migrations;
   /** The stages that run a user's code, and so need a time limit. */
   readonly ownStages: ReadonlySet<Stage>;
@@ -35,11 +38,23 @@ export interface ProgramTool {
   readonly timeoutMs: number;
   readonly reconciles: boolean;
   readonly once: Once;
+  readonly throttle?: Throttle | undefined;
   readonly limits: Partial<Limits> | undefined;
   readonly key: ((input: Json) => string) | undefined;
   readonly inputMigrations: Migrations;
   readonly child: { readonly budget: Partial<Budget>; readonly hasPrices: boolean } | undefined;
 }
+
+export type Throttle = { readonly concurrent?: number; readonly perMinute?: number; readonly per?: "store" | "tenant" };
+
+/** A `count` that is a function is a user's code, and may give anything. */
+export type Quota = {
+  readonly name: string;
+  readonly per: "run" | "tenant" | "store";
+  readonly every: Every | undefined;
+  readonly max: number;
+  readonly count: "usd" | "tokens" | ((call: PolicyCall) => unknown);
+};
 
 export type StageInput = { readonly task: Json; readonly state: Json; readonly now: number; readonly limits: Limits };
 

@@ -1,6 +1,6 @@
 import type { Commit } from "../../journal/commit.ts";
 import { changedUsage, type Encoded, encodeCommit, FORMAT } from "../../journal/commit.ts";
-import type { Entry } from "../../journal/entry.ts";
+import type { Entry, EntryOf } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Budget, Stage, Usage } from "../../journal/terms.ts";
 import { invariant, type Reason } from "../../util/errors.ts";
@@ -8,7 +8,9 @@ import type { Json } from "../../util/json.ts";
 import { shortfall, spentOrReserved, withChargeOf } from "../state/budget.ts";
 import type { PolicyCall } from "../state/call.ts";
 import { settlementOf } from "../state/claim.ts";
+import type { CounterChange } from "../state/counter.ts";
 import { apply, endCommit } from "../state/fold.ts";
+import { correctionsOf } from "../state/reservations.ts";
 import type { RunState } from "../state/run.ts";
 import { forgetExchanges, promptStart } from "../state/transcript.ts";
 import type { WriteChange } from "../state/write-record.ts";
@@ -16,7 +18,7 @@ import type { Relatives } from "./action.ts";
 import { type Action, type ActionOf, type Attempted, act, type Steps } from "./action.ts";
 import type { EarlierCalls } from "./earlier-calls.ts";
 import { runJobs } from "./jobs.ts";
-import type { Observation, Program, StageInput } from "./program.ts";
+import type { Observation, Program, Quota, StageInput } from "./program.ts";
 import { bitOf, reservationOf, type StageSet } from "./stage-set.ts";
 
 export type SessionOptions = {
@@ -35,14 +37,22 @@ export type SessionOptions = {
   readonly startedMarked?: boolean;
   /** Its agent has a `base`, or an ancestor's agent does. */
   readonly hasBase: boolean;
+  /** Those of its agent and its ancestors' agents, if there are any. */
+  readonly quotas?: readonly Quota[] | undefined;
+  /** Why the run's `configure`, or an ancestor's, gave nothing. The program is then the declared one, and may only settle. */
+  readonly unconfigured?: Reason | undefined;
+  /** No caller is waiting for it. */
+  readonly inWorker?: boolean;
 };
 
 /** Thrown inside the machine to stop the run with a stored reason. It never passes through a user's code. */
 export class Block {
   readonly reason: Reason;
   readonly remedy: Remedy;
+  readonly needs: EntryOf<"blocked">["needs"];
 
-  constructor(reason: Reason, remedy: Remedy) {
+  constructor(reason: Reason, remedy: Remedy, needs?: Block["needs"]) {
+    this.needs = needs;
     this.reason = reason;
     this.remedy = remedy;
   }
@@ -52,6 +62,7 @@ export class Block {
 export type Remedy = "operator" | "code" | "time";
 
 const NO_SETTLEMENTS: readonly WriteChange[] = [];
+const NO_COUNTERS: readonly CounterChange[] = [];
 const COMMIT_DRAFT: ActionOf<"commit"> = { do: "commit", tail: [] };
 
 /** What a lease's holder knows about its run beyond the journal. A crash may lose all of it at any moment. */
@@ -71,6 +82,10 @@ export class Session {
   draft: Entry[] = [];
   /** What the draft changes in the records of writes. */
   settlements: readonly WriteChange[] = NO_SETTLEMENTS;
+  /** And in the counters of quotas and throttles. */
+  counters: readonly CounterChange[] = NO_COUNTERS;
+  /** Since when the next call has waited for a permit. */
+  throttledSince: number | undefined;
   /** The fallback that takes the model calls for now, counted from 1. Its own model asked for no call before `notBefore`. */
   fallback: { readonly number: number; readonly until: number; readonly notBefore: number } | undefined;
   /** How many inbox items this session has read. */
@@ -88,8 +103,8 @@ export class Session {
   relatives: Relatives | undefined;
   /** An index of the family's finished calls, built when a write first needs it. */
   earlier: EarlierCalls | undefined;
-  /** A claim has been refused. From then on records are read first, in place of guessing that a write is new. */
-  readsRecords = false;
+  /** The store has refused a claim or a counter. From then on it is read first, in place of guessing that all is well. */
+  readsFirst = false;
   /** No attempt has been made in this session, and the ledger has not been asked about an earlier session's. */
   afterCrash = true;
   /** `receive` would end the turn, which a call in doubt does not allow. The message waits, and a person is asked. */
@@ -135,8 +150,10 @@ export class Session {
 
   record(entry: Entry): void {
     const settlement = settlementOf(this.options.secret, this.run, entry);
+    const corrections = correctionsOf(this.run, entry);
     apply(this.run, entry);
     this.draft.push(entry);
+    if (corrections.length > 0) this.counters = [...this.counters, ...corrections];
     if (settlement) this.settlements = [...this.settlements, settlement];
     if (entry.kind === "observed" && entry.childUsage) this.forgetFamily();
     if (entry.kind === "summary") forgetExchanges(this.run, promptStart(this.run));
@@ -171,6 +188,7 @@ export class Session {
     this.drafted = 0;
     this.draft = [];
     this.settlements = NO_SETTLEMENTS;
+    this.counters = NO_COUNTERS;
     this.storedUsage = this.run.usage;
     this.storedState = this.run.state;
   }
@@ -207,9 +225,10 @@ export class Session {
     const { now, run } = this;
     const input = { task: run.task, state: run.state, now, limits: run.limits };
     const jobs = [() => job(input)];
-    const { values, failure } = this.program.ownStages.has(stage)
-      ? yield* act({ do: "stage", stage, jobs })
-      : runJobs(stage, jobs);
+    const { values, failure } =
+      this.program.ownStages.has(stage) || (stage === "authorize" && this.options.quotas)
+        ? yield* act({ do: "stage", stage, jobs })
+        : runJobs(stage, jobs);
     if (failure) throw new Block(failure, "code");
     return { value: values[0] as T, now };
   }

@@ -1,3 +1,4 @@
+import type { EntryOf } from "../../journal/entry.ts";
 import { SHORT_DELAY_MS } from "../state/limits.ts";
 import { act, type Steps } from "./action.ts";
 import type { Session } from "./session.ts";
@@ -16,7 +17,18 @@ export function* waitUntil(session: Session, time: number): Next {
   return undefined;
 }
 
+/** From 0 to 1, by a run's key. It spreads delays, so that runs do not all come back together. */
+export function spreadOf(key: string): number {
+  return Number.parseInt(key.slice(0, 4), 16) / 0xffff;
+}
+
 /** When to try again something outside that is down. The delay doubles with the outage, up to an hour. */
 export function retryTime({ run, now }: Session): number {
   return now + Math.min(Math.max(now - (run.stalledAt ?? now), 5_000), 3_600_000);
+}
+
+export function delay(session: Session, entry: EntryOf<"delayed">): void {
+  const { call, identity, until, throttled } = session.run.delay ?? {};
+  if (call !== entry.call || identity !== entry.identity || until !== entry.until || throttled !== entry.throttled)
+    session.record(entry);
 }

@@ -33,6 +33,8 @@ export type Call = CallAddress & {
   badResults: number;
   /** How many answers of "it did not happen" have been refused. */
   refusedAnswers: number;
+  /** What it last reserved in quotas. */
+  reserved?: Intent["quotas"];
   /** The commit that holds its result, or 0. */
   resultSeq: number;
 };

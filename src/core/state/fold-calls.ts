@@ -5,11 +5,12 @@ import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf, ProposedCall } from "../../journal/entry.ts";
 import { own } from "../../util/json.ts";
 import type { Approval, Attempt, Call, Intent, Verdict } from "./call.ts";
-import { asPolicySees, hasBadResult, isOpen, outcomeOf, requestsOf } from "./call.ts";
+import { asPolicySees, hasBadResult, isInDoubt, isOpen, outcomeOf, requestsOf } from "./call.ts";
 import { type CallEntry, moveCall } from "./call-transitions.ts";
 import { isForOperators } from "./concerns.ts";
 import { MOST_CALLS_PER_TURN, MOST_KEPT } from "./limits.ts";
 import { expect } from "./protocol-error.ts";
+import { keepsReservation } from "./reservations.ts";
 import type { ControlState, RunState, Turn } from "./run.ts";
 import { askableCalls, callAt, callId, earlierCalls } from "./run.ts";
 
@@ -115,6 +116,7 @@ export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "de
     // A message tells the model nothing about the evidence, so it does not restart the hour.
     run.held = [...run.held, { ...call, ...(entry.cause === "message" && { checkedAt: turn.checkedAt }) }];
   }
+  const retriesReserved = isInDoubt(call) || keepsReservation(call);
   const verdict = verdictIn(entry, call);
   if (verdict && "now" in entry && entry.now !== undefined) addVerdict(run, turn, call, entry.now, verdict);
   moveCall(call, entry);
@@ -127,6 +129,7 @@ export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "de
         run.holds = { count: run.holds.count + 1, turn: turn.number };
       return;
     case "intent":
+      if (entry.quotas || (call.reserved && !retriesReserved)) call.reserved = entry.quotas;
       call.attempts++;
       call.tries++;
       if (entry.child) run.children++;

@@ -21,7 +21,7 @@ export function idleStatusOf(run: ControlState, now: number): IdleStatus {
   const uncertain = calls.find(isUncertain);
   if (uncertain) return { status: "uncertain", reason: uncertainReason(run, uncertain) };
   if (run.lateWrites[0]) return { status: "uncertain", reason: lateReason(pendingLateWrite(run, run.lateWrites[0])) };
-  if (run.blocked) return { status: "blocked", reason: run.blocked.reason };
+  if (run.blocked) return { status: "blocked", reason: run.blocked.reason, ...nextLookAtQuota(run.blocked, now) };
   if (calls.some(isAwaiting)) return { status: "waiting" };
   if (run.cancel) return { status: "ready" };
   const bad = calls.find(hasBadResult)?.attempt;
@@ -47,7 +47,18 @@ function nextLook(delay: EntryOf<"delayed">, now: number): number {
   return delay.until ?? now + Math.min(Math.max(Math.ceil((now - delay.now) / 4), 50), 30_000);
 }
 
-function delayReason({ identity }: EntryOf<"delayed">): Reason {
+/** Room may come at any moment, as other runs give amounts back or the quota is raised, and comes for sure with a new period. */
+function nextLookAtQuota({ needs, now: since }: EntryOf<"blocked">, now: number): Pick<IdleStatus, "wakeAt"> {
+  const delayMs = Math.min(Math.max(Math.ceil((now - since) / 4), 100), 900_000);
+  return needs ? { wakeAt: Math.min(now + delayMs, needs.until ?? Infinity) } : {};
+}
+
+function delayReason({ identity, throttled }: EntryOf<"delayed">): Reason {
+  if (throttled)
+    return {
+      code: "THROTTLED",
+      message: "Its next call waits for room under the tool's throttle. A worker goes on by itself.",
+    };
   const cause =
     identity === undefined
       ? "The store was restored, and an attempt at this write from before that could still land."

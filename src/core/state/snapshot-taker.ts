@@ -56,7 +56,7 @@ export class SnapshotTaker {
   /** `run` has the commit's draft applied, and not its `tail`. */
   take(run: RunState, tail: readonly Entry[], releasing: boolean): Taken | undefined {
     // In the middle of a turn, a snapshot would hold results that the next one can leave out.
-    if (!releasing && (tail.length > 0 || run.turn?.reply)) return undefined;
+    if (!releasing && run.turn?.reply) return undefined;
     if (
       !this.isDue(run, releasing) ||
       run.transcript.pastFrom > (this.past?.count ?? 0) ||

@@ -58,6 +58,7 @@ const READS = [
   "writes",
   "relatives",
   "past",
+  "counters",
   "recall",
   "revisions",
   "awaited",

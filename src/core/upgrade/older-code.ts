@@ -11,7 +11,7 @@ import type { Fate } from "./call-fates.ts";
 
 /** The code that made the open requests, if today's is older and might not ask: by policy, `needsApproval` or `key`. */
 export function* newerAsker({ run, program }: Session): Steps<ControlState["newer"]> {
-  const asker = run.newer ?? { revision: run.revision.digest, policy: run.revision.policy };
+  const asker = run.newer ?? { revision: run.revision.deployed ?? run.revision.digest, policy: run.revision.policy };
   const mayRelease = (call: Call): boolean => {
     const [request, tool] = [openRequest(call), program.tools.get(call.tool)];
     return (
@@ -22,7 +22,7 @@ export function* newerAsker({ run, program }: Session): Steps<ControlState["newe
   };
   if (!askableCalls(run).some((call) => openRequest(call) && mayRelease(call))) return null;
   const order = yield* act({ do: "revisions" });
-  const today = order.indexOf(program.revision.digest);
+  const today = order.indexOf(program.revision.deployed ?? program.revision.digest);
   // A revision that the store has not seen yet is the newest.
   return today >= 0 && today < order.indexOf(asker.revision) ? asker : null;
 }

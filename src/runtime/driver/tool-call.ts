@@ -83,7 +83,7 @@ async function callTool(deps: ToolCallDeps, caller: Caller, call: Call): Promise
   lease.endWait(listener);
   if (ended.how !== "abandoned") done?.();
   if (ended.how === "returned") return { kind: "returned", result: ended.value };
-  if (ended.how === "threw") return { kind: "unknown", cause: `It threw: ${told(ended.thrown)}` };
+  if (ended.how === "threw") return { kind: "unknown", cause: `It threw: ${told(ended.thrown)}`, ended: true };
   if (done) {
     // The call moves on, and may be sent again.
     const asSent = { ...call };
