@@ -4,9 +4,11 @@ export {
   type AgentCode,
   type AgentSettings,
   type AgentTypes,
+  type Configuration,
   type Fallback,
   isAgent,
   type Prices,
+  type QuotaSettings,
   type ToolSet,
   type Transition,
 } from "./agent/config.ts";

@@ -34,10 +34,10 @@ export function fromAiSdk(tool: Record<string, Unchecked>, validator: Validator)
   const inputSchema = standardOf(tool.inputSchema, validator.at("inputSchema"));
   const contextSchema = tool.contextSchema && standardOf(tool.contextSchema, validator.at("contextSchema"));
   const given = { tool, contextSchema };
-  const { effect, timeoutMs, key, once, reconcile, version, migrations, evidence, limits } = tool;
+  const { effect, timeoutMs, key, once, reconcile, version, migrations, evidence, limits, throttle } = tool;
   const { needsApproval, toModelOutput, strict, inputExamples, providerOptions } = tool;
   return {
-    ...{ effect, timeoutMs, key, once, reconcile, version, migrations, evidence, limits },
+    ...{ effect, timeoutMs, key, once, reconcile, version, migrations, evidence, limits, throttle },
     description: tool.description,
     inputSchema,
     outputSchema: tool.outputSchema && standardOf(tool.outputSchema, validator.at("outputSchema")),

@@ -16,11 +16,11 @@ export function compileQuotas(given: unknown, tools: ReadonlyMap<string, Compile
     const at: Validator = validator.at(name);
     at.name(name);
     const { per, every, max, count } = at.object(value, ["per", "every", "max", "count"]) as Unchecked;
-    at.at("per").must(["run", "tenant", "store"].includes(per), 'be "run", "tenant" or "store"');
-    at.at("every").must(every === undefined || PERIODS.includes(every), `be one of ${PERIODS.join(", ")}`);
+    at.at("per").expect(["run", "tenant", "store"].includes(per), 'be "run", "tenant" or "store"');
+    at.at("every").expect(every === undefined || PERIODS.includes(every), `be one of ${PERIODS.join(", ")}`);
     const terms = { name, per, every, max: checkedMax(max, at.at("max")) };
     if (count === "usd" || count === "tokens") return { ...terms, count };
-    at.at("count").must(typeof count === "function", 'be "usd", "tokens" or a function of the call');
+    at.at("count").expect(typeof count === "function", 'be "usd", "tokens" or a function of the call');
     at.at("count").stage(count);
     return { ...terms, count: (call) => run(`The count of the quota ${name}`, count, { call: callFor(tools, call) }) };
   });
@@ -40,6 +40,6 @@ export function checkedThrottle(given: unknown, validator: Validator): Throttle 
   validator.must((throttle.concurrent ?? throttle.perMinute) !== undefined, "have concurrent, perMinute or both");
   for (const key of ["concurrent", "perMinute"] as const)
     if (throttle[key] !== undefined) validator.at(key).integer(throttle[key], 1);
-  validator.at("per").must([undefined, "store", "tenant"].includes(throttle.per), 'be "store" or "tenant"');
+  validator.at("per").expect([undefined, "store", "tenant"].includes(throttle.per), 'be "store" or "tenant"');
   return { ...throttle };
 }

@@ -4,7 +4,7 @@ import { Validator } from "../util/validator.ts";
 
 type Settings = ToolSettings<Unchecked, Unchecked, Unchecked>;
 
-export type McpServerSettings = Pick<Settings, "effect" | "timeoutMs" | "limits" | "once"> & {
+export type McpServerSettings = Pick<Settings, "effect" | "timeoutMs" | "limits" | "once" | "throttle"> & {
   /**
    * Whether an `isError` result with this text means that nothing happened. Servers also send one when a handler
    * throws halfway, so by default it is an unknown outcome, unless the tool is a read.
@@ -59,7 +59,7 @@ export type McpOptions = (StdioServer | HttpServer) &
     readonly onChange?: (tool: string) => void;
   };
 
-const SHARED = ["effect", "timeoutMs", "limits", "once", "refused"];
+const SHARED = ["effect", "timeoutMs", "limits", "once", "throttle", "refused"];
 const PER_TOOL = [...SHARED, "name", "key", "reconcile", "version", "migrations", "evidence"];
 const GENERAL = [...SHARED, "pick", "prefix", "tools", "trustReadOnlyHint", "instructions", "connectMs", "onChange"];
 

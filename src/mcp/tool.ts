@@ -41,6 +41,7 @@ export class McpTool {
       timeoutMs: given.timeoutMs ?? options.timeoutMs ?? DEFAULT_TIMEOUT_MS,
       limits: given.limits ?? options.limits,
       once: given.once ?? options.once,
+      throttle: given.throttle ?? options.throttle,
       refused: given.refused ?? options.refused,
     };
   }

@@ -78,6 +78,6 @@ export function quotaExceeded({ quota, amount, until }: Draw): Block {
   return new Block({ code: "QUOTA_EXCEEDED", message }, "time", {
     quota: name,
     amount,
-    ...(until !== undefined && { until }),
+    ...(until !== undefined && amount <= max && { until }),
   });
 }

@@ -114,14 +114,13 @@ async function dryRunOf(
   { row, run, items, now, snapshots }: Holdable & IntactRun,
 ): Promise<Forecast> {
   const reads = new Reads(deps, { run, snapshots }, agent);
-  const [secret, hasBase] = [await deps.store.ready(), await reads.findBase()];
+  const secret = await deps.store.ready();
   const options = {
-    program: agent,
+    ...(await reads.takeUp()),
     explicit: true,
     wake: false,
     recoveries: 0,
     secret,
-    hasBase,
     marked: row.mark !== null,
   };
   const session = new Session(run, options, now);

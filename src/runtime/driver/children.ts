@@ -36,6 +36,8 @@ type Parent = {
   readonly run: RunState;
   /** An earlier holder authorized these calls, perhaps under an older policy. A missing child is not created on that. */
   readonly inherited: boolean;
+  /** It works under quotas, and so will its children. */
+  readonly quotas: boolean;
 };
 
 /** How many of a run's children are read at a time. */
@@ -92,7 +94,7 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
     labels: run.started.labels,
     callerBudget: agent.has.prices ? child.budget : unpriced,
     ...(run.started.priority !== undefined && { priority: run.started.priority }),
-    parent: placeBelow(run),
+    parent: { ...placeBelow(run), ...(parent.quotas && { quotas: true }) },
   };
   let first: FirstCommit;
   try {

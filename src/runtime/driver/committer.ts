@@ -63,7 +63,7 @@ export class Committer {
     this.parts = parts;
   }
 
-  commit({ tail, claim, release }: ActionOf<"commit">): boolean | Promise<boolean> {
+  commit({ tail, claim, counters, release }: ActionOf<"commit">): boolean | Promise<boolean> {
     const { deps } = this;
     const { lease, session, inboxRead, snapshots } = this.parts;
     const { run, now } = session;
@@ -86,6 +86,7 @@ export class Committer {
       guarded,
       progress: session.draft.some(isProgress) || tail.some(isProgress),
       writes: claim ? [...session.settlements, claim] : session.settlements,
+      counters: counters ? [...session.counters, ...counters] : session.counters,
       release: plan && releaseOf(plan, notices),
     };
     const sending = { tail, encoded, taken, plan, notices, at: now, began: deps.clock.monotonic() };

@@ -90,15 +90,26 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
   const { recoveries, mark, createdAt } = lease.row;
   const marks = { marked: mark !== null, startedMarked: mark !== null && createdAt >= mark.at };
   const reads = new Reads(deps, loaded, agent);
-  const hasBase = await reads.findBase();
-  const given = { program: agent, explicit, wake, recoveries, secret, hasBase, ...marks };
+  const code = await reads.takeUp();
+  const given = { ...code, explicit, wake, recoveries, secret, inWorker: slot !== undefined, ...marks };
   const session = new Session(run, given, deps.store.time.earliest());
   for (const item of items) session.inbox.push(item);
   lease.deliverTo(session.inbox, inboxRead + items.length);
   const loading = agent && !run.ending ? telemetry() : undefined;
   const api = loading && (await loading);
-  const trace = api && agent && new Trace(api, agent, run);
-  return new Driver(deps, { lease, session, agent, reads, inboxRead, snapshots, trace, slot, memory, onEvent });
+  const trace = api && code.program && new Trace(api, code.program, run);
+  return new Driver(deps, {
+    lease,
+    session,
+    agent: code.program,
+    reads,
+    inboxRead,
+    snapshots,
+    trace,
+    slot,
+    memory,
+    onEvent,
+  });
 }
 
 async function loadHeld(

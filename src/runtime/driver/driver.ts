@@ -74,7 +74,12 @@ export class Driver {
       case "sleep":
         return this.sleep(action.ms);
       case "children": {
-        const parent = { lease, run: session.run, inherited: !session.upToDate };
+        const parent = {
+          lease,
+          run: session.run,
+          inherited: !session.upToDate,
+          quotas: session.options.quotas !== undefined,
+        };
         return mapAtMost(CHILDREN_AT_ONCE, action.calls, (call) =>
           deps.store.persist(() => tendChild(deps, parent, call)),
         );

@@ -1,4 +1,5 @@
 import type { CompiledAgent } from "../../agent/compile.ts";
+import { configured } from "../../agent/configure.ts";
 import { withFallback } from "../../agent/models.ts";
 import { messageIssueIn, rereadCall, rereadTask } from "../../agent/reread.ts";
 import { thaw } from "../../agent/schema.ts";
@@ -13,6 +14,7 @@ import { Conversation } from "../../model/conversation.ts";
 import { settingsOf } from "../../model/settings.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { ErrorCode } from "../../util/codes.ts";
+import type { Reason } from "../../util/errors.ts";
 import { messageOf, sentence } from "../../util/errors.ts";
 import { type Json, toJson } from "../../util/json.ts";
 import { Secrets } from "../../util/secrets/secrets.ts";
@@ -24,7 +26,8 @@ export class Hooks {
   conversation: Conversation;
   fallback: number | undefined;
   readonly secrets: Secrets = new Secrets(() => this.context);
-  private readonly agent: CompiledAgent;
+  /** As `configure` has varied it, once that has run. */
+  agent: CompiledAgent;
   private readonly run: RunState;
   private readonly clock: Clock;
   private built: { readonly context: unknown; readonly task: Json } | undefined;
@@ -65,6 +68,20 @@ export class Hooks {
       this.built = loaded.value;
     }
     return { ok: true, value: null };
+  }
+
+  /** Gives why it failed, if it did. */
+  async configure(): Promise<Reason | undefined> {
+    const { agent, run } = this;
+    const { configure } = agent.config;
+    if (!configure) return undefined;
+    const made = await this.withContext("CONFIGURE_FAILED", "configure", async (input) =>
+      configured(agent, await configure({ ...input, task: this.built?.task, tenant: run.started.tenant ?? null })),
+    );
+    if (!made.ok) return made.reason;
+    this.agent = made.value;
+    this.conversation = this.converse();
+    return undefined;
   }
 
   reread(): Promise<Gives<"reread">> {

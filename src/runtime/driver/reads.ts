@@ -2,11 +2,13 @@
 
 import type { CompiledAgent } from "../../agent/compile.ts";
 import type { ActionOf, Gives, Relatives } from "../../core/machine/action.ts";
+import type { SessionOptions } from "../../core/machine/session.ts";
 import type { RunState } from "../../core/state/run.ts";
 import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import type { Read } from "../../core/upgrade/dry-run.ts";
 import { damaged } from "../../journal/commit.ts";
 import type { Clock } from "../../util/clock.ts";
+import type { Reason } from "../../util/errors.ts";
 import { invariant } from "../../util/errors.ts";
 import type { Agents } from "../agents.ts";
 import { completePast, recall } from "../io/load-past.ts";
@@ -24,6 +26,10 @@ export type ReadDeps = {
   readonly clock: Clock;
   readonly stages: StageRunner;
   readonly outbox: Outbox;
+};
+
+type TakenUp = Pick<SessionOptions, "hasBase" | "quotas" | "unconfigured"> & {
+  readonly program: CompiledAgent | undefined;
 };
 
 /** Answers one session's reads. Without the agent's code, it can answer only those that reading an inbox needs. */
@@ -48,16 +54,36 @@ export class Reads {
     this.hooks = agent && new Hooks(agent, run, deps.clock);
   }
 
-  /** Whether the run has a base, its own or an ancestor's. */
-  findBase(): boolean | Promise<boolean> {
+  /** Works out the code that the run is driven by today: its agent as configured, and what it takes from its ancestors. */
+  takeUp(): TakenUp | Promise<TakenUp> {
+    const { agent, run } = this;
+    const plain = agent && !agent.config.configure && agent.quotas.length === 0 && !run.started.parent;
+    return !agent || plain || run.ending
+      ? { program: agent, hasBase: agent?.has.base ?? false }
+      : this.configure(this.hooks as Hooks);
+  }
+
+  private async configure(hooks: Hooks): Promise<TakenUp> {
     const { agents, store, clock } = this.deps;
-    if (!this.agent || this.agent.has.base) return this.agent !== undefined;
-    if (!this.run.started.parent || ![...agents.values()].some(({ has }) => has.base)) return false;
-    return ancestorsOf(store, this.run).then((ancestors) => {
-      const owner = ancestors.find(({ started }) => agents.get(started.agent)?.has.base);
-      this.inherited = owner && new Hooks(agents.get(owner.started.agent) as CompiledAgent, owner, clock);
-      return owner !== undefined;
-    });
+    const { parent } = this.run.started;
+    let unconfigured = await hooks.configure();
+    const { agent } = hooks;
+    const quotas = [...agent.quotas];
+    const passesOn = (other: CompiledAgent | undefined): boolean =>
+      other !== undefined && (other.quotas.length > 0 || (other.has.base && !agent.has.base));
+    const ancestors =
+      parent && (parent.quotas || [...agents.values()].some(passesOn)) ? await ancestorsOf(store, this.run) : [];
+    for (const ancestor of ancestors) {
+      const theirs = agents.get(ancestor.started.agent);
+      if (!theirs || !passesOn(theirs)) continue;
+      const owner = new Hooks(theirs, ancestor, clock);
+      if (theirs.has.base && !agent.has.base) this.inherited ??= owner;
+      if (theirs.quotas.length > 0) unconfigured ??= await owner.configure();
+      quotas.push(...owner.agent.quotas);
+    }
+    if (parent?.quotas) unconfigured ??= whyQuotasAreUnknown(agents, this.run, ancestors);
+    const hasBase = agent.has.base || this.inherited !== undefined;
+    return { program: agent, hasBase, quotas: quotas.length > 0 ? quotas : undefined, unconfigured };
   }
 
   perform(action: Read): unknown {
@@ -73,6 +99,8 @@ export class Reads {
         return deps.store.persist(() => this.writes(action.identities));
       case "relatives":
         return this.relatives();
+      case "counters":
+        return deps.store.persist(() => deps.store.counters(action.names)).then(({ counters }) => counters);
       case "past":
         return this.past();
       case "recall":
@@ -120,4 +148,21 @@ export class Reads {
     const ancestors = await ancestorsOf(store, this.run);
     return { ancestors, others: await activeDescendantsOf(store, [...ancestors, this.run]) };
   }
+}
+
+/** A child must not escape a quota because the run that declares it cannot be read, or its code is not here. */
+function whyQuotasAreUnknown(agents: Agents, run: RunState, ancestors: readonly RunState[]): Reason | undefined {
+  const unread = (ancestors.at(-1) ?? run).started.parent?.id;
+  if (unread !== undefined) {
+    return {
+      code: "PARENT_UNREADABLE",
+      message: `Run ${unread}, whose quotas cover this run, cannot be read. Restore that run, then resume.`,
+    };
+  }
+  const name = ancestors.find(({ started }) => !agents.has(started.agent))?.started.agent;
+  if (name === undefined) return undefined;
+  return {
+    code: "AGENT_MISSING",
+    message: `This run works under the quotas of ${name}, and this runtime lacks that agent. Add it to the runtime's agents.`,
+  };
 }

@@ -1,0 +1,154 @@
+import { ask, defineAgent, memoryStore, ToolError } from "keelson";
+import { scriptedModel } from "keelson/testing";
+import { expect, test } from "vitest";
+import { periodAt } from "../../src/core/state/period.ts";
+import { calls, codesOf, DAY_MS, entriesOf, keepingOutcomes, skippingClock, tool } from "../runtime/kit.ts";
+import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
+
+const refunds = (terms = {}) => ({
+  refunds: { per: "tenant", every: "day", max: 1_000, count: ({ call }) => call.input.cents ?? 0, ...terms },
+});
+
+/** Refunds as many cents as its task says. */
+function desk(config = {}, execute = (_input, _context) => {}, settings = {}) {
+  const paid = [];
+  const agent = defineAgent({
+    name: "desk",
+    model: scriptedModel(({ turn, prompt }) =>
+      turn === 0 ? calls(["refund", { cents: Number(prompt.at(-1).content[0].text) }]) : "Done.",
+    ),
+    tools: {
+      refund: tool("write", async (input, context) => {
+        await execute(input, context);
+        paid.push([context.tenant, input.cents]);
+      }, settings),
+    },
+    quotas: refunds(),
+    ...keepingOutcomes,
+    ...config,
+  });
+  return { agent, paid };
+}
+
+async function skippable(agent, options = {}) {
+  const clock = skippingClock();
+  // Noon, so that no test meets a new day by chance.
+  clock.skip(1.5 * DAY_MS - (clock.now() % DAY_MS));
+  return { clock, runtime: await openRuntime({ agents: [agent], store: memoryStore({ clock }), clock, ...options }) };
+}
+
+onEachDatabase((freshStore) => {
+  test("racing runtimes never pass a quota, and each tenant has its own", async () => {
+    const { agent, paid } = desk({ quotas: refunds({ every: undefined }) });
+    const store = freshStore();
+    const runtimes = [await openRuntime({ agents: [agent], store }), await openRuntime({ agents: [agent], store })];
+    const runs = await Promise.all(
+      Array.from({ length: 24 }, (_, n) => runtimes[n % 2].forTenant(n < 16 ? "a" : "b").run(agent, "300")),
+    );
+    expect(paid.map(([tenant]) => tenant).sort().join("")).toBe("aaabbb");
+    expect(runs.filter(({ reason }) => reason?.code === "QUOTA_EXCEEDED")).toHaveLength(18);
+  });
+});
+
+test("a blocked run waits without commits, and goes on by itself in the next period", async () => {
+  const { agent, paid } = desk();
+  const logged = [];
+  const { runtime, clock } = await skippable(agent, { onLog: ({ event }) => logged.push(event) });
+  await runtime.run(agent, "800");
+  const blocked = await runtime.run(agent, "300", { id: "r" });
+  expect(blocked).toMatchObject({ status: "blocked", reason: { code: "QUOTA_EXCEEDED", message: expect.stringContaining("refunds") } });
+  logged.length = 0;
+  void runtime.work();
+  clock.skip(3_600_000);
+  await until(() => logged.includes("run.released"));
+  expect((await runtime.get("r")).checkpoint).toEqual(blocked.checkpoint);
+  clock.skip(DAY_MS / 2);
+  await until(async () => (await runtime.get("r")).status === "completed");
+  expect(paid).toHaveLength(2);
+});
+
+test("a refusal gives its amount back, and a write in doubt keeps it until it is known not to have happened", async () => {
+  const { agent, paid } = desk({}, ({ cents }) => {
+    if (cents === 900) throw new ToolError("Declined.");
+    if (cents === 800) throw new Error("Connection reset.");
+  });
+  const { runtime, clock } = await skippable(agent);
+  await runtime.run(agent, "900");
+  const doubt = await runtime.run(agent, "800", { id: "doubt" });
+  expect((await runtime.run(agent, "300", { id: "r" })).reason.code).toBe("QUOTA_EXCEEDED");
+  clock.skip(120_000);
+  await runtime.resolve("doubt", doubt.pending[0].id, { happened: false });
+  await runtime.cancel("doubt");
+  expect((await runtime.resume("r")).status).toBe("completed");
+  expect(paid).toEqual([[null, 300]]);
+});
+
+test("an idempotent call reserves once, whatever its attempts", async () => {
+  const { agent, paid } = desk({}, (_, { attempt }) => {
+    if (attempt < 3) throw new Error("Connection reset.");
+  }, { effect: "idempotent" });
+  const { runtime } = await skippable(agent);
+  for (const cents of ["600", "400", "1"]) await runtime.run(agent, cents);
+  expect(paid.map(([, cents]) => cents)).toEqual([600, 400]);
+});
+
+test.each([-1, Number.NaN, Number.POSITIVE_INFINITY, 1_001, undefined, "5"])("an amount of %s is denied, and nobody is asked", async (amount) => {
+  const { agent, paid } = desk({ quotas: refunds({ count: () => amount }), policy: { version: "1", authorize: () => ask("Sure?") } });
+  expect(codesOf(await (await skippable(agent)).runtime.run(agent, "5"))).toEqual(["DENIED"]);
+  expect(paid).toEqual([]);
+});
+
+test("a count that throws blocks that one run with the cause", async () => {
+  const count = ({ call }) => call.input.cents === 13 ? null.cents : 1;
+  const { agent } = desk({ quotas: refunds({ count }) });
+  const { runtime } = await skippable(agent);
+  expect((await runtime.run(agent, "13")).reason).toMatchObject({ code: "STAGE_FAILED", message: expect.stringContaining("quota refunds threw") });
+  expect((await runtime.run(agent, "14")).status).toBe("completed");
+});
+
+test("model calls reserve their worst case, and are then counted at their cost", async () => {
+  const { agent } = desk({ maxOutputTokens: 1_000, quotas: { spend: { per: "store", max: 2_000, count: "tokens" } } });
+  const { runtime } = await skippable(agent);
+  let runs = 0;
+  while ((await runtime.run(agent, "1", { id: `${runs}` })).status === "completed") runs++;
+  const [{ tokens: worstCase }] = (await entriesOf(runtime, "request", "0")).slice(-1);
+  // Each call costs 15 tokens.
+  expect(runs).toBe(Math.floor((Math.floor((2_000 - worstCase) / 15) + 1) / 2));
+  expect(runs).toBeGreaterThan(3);
+});
+
+test("a sub-agent draws on its ancestors' quotas, and is blocked where their code is missing", async () => {
+  const { agent: clerk, paid } = desk({ quotas: undefined });
+  const boss = defineAgent({
+    name: "boss",
+    model: scriptedModel([calls(["clerk", { task: "600" }]), calls(["clerk", { task: "500" }]), "Done."]),
+    tools: { clerk: clerk.asTool() },
+    quotas: refunds({ per: "run", every: undefined }),
+  });
+  const store = memoryStore();
+  const runtime = await openRuntime({ agents: [boss], store });
+  const run = await runtime.run(boss, "task");
+  expect(run.reason.code).toBe("QUOTA_EXCEEDED");
+  expect((await (await openRuntime({ agents: [clerk], store })).resume(run.children[0])).reason.code).toBe("AGENT_MISSING");
+  await runtime.run(boss, "another family");
+  expect(paid.map(([, cents]) => cents)).toEqual([600, 600]);
+});
+
+test.each([
+  [{ per: "user" }, "per"],
+  [{ every: "fortnight" }, "every"],
+  [{ max: Number.NaN }, "max"],
+  [{ count: "eur" }, "count"],
+  [{ count: "usd" }, "needs prices"],
+])("the quota %o is refused when it is defined", (terms, word) => {
+  expect(() => desk({ quotas: refunds(terms) })).toThrow(word);
+});
+
+test.each([
+  ["week", "2027-01-03T23:59:59Z", "2026-12-28", "2027-01-04"],
+  ["month", "2026-12-31T23:59:59Z", "2026-12-01", "2027-01-01"],
+  ["year", "2028-02-29T00:00:00Z", "2028-01-01", "2029-01-01"],
+  ["day", "2027-03-28T00:00:00Z", "2027-03-28", "2027-03-29"],
+])("the %s of %s runs from %s to %s", (every, time, from, to) => {
+  expect(periodAt(every, Date.parse(time))).toEqual({ from: Date.parse(from), until: Date.parse(to) });
+});
