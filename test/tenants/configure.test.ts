@@ -26,7 +26,9 @@ test("each tenant gets its own model, prices, instructions and tools", async () 
   const requests = [];
   const model = scriptedModel((request) => requests.push(request) && script(request), { modelId: "large" });
   const plan = { model, prices: { input: 1e5, output: 0 }, instructions: "Be brief.", tools: ["look"] };
-  const { agent, runtime, paid } = await service(({ tenant }) => (tenant === "acme" ? plan : undefined), { budget: { usd: 1_000 } });
+  const { agent, runtime, paid } = await service(({ tenant }) => (tenant === "acme" ? plan : undefined), {
+    budget: { usd: 1_000 },
+  });
   const run = await runtime.forTenant("acme").run(agent, "task");
   expect(run).toMatchObject({ revision: { model: "large" }, usage: { usd: 2 } });
   expect(requests[0]).toMatchObject({ prompt: [{ content: "Be brief." }, {}], tools: [{ name: "look" }] });
@@ -49,7 +51,9 @@ test.each([
 test("a configured model does not make older code pass for newer", async () => {
   const model = scriptedModel(script, { modelId: "large" });
   const store = memoryStore();
-  const { agent: old, paid } = await service(() => ({ model }), { policy: { version: "0", authorize: () => ({ kind: "allow" }) } });
+  const { agent: old, paid } = await service(() => ({ model }), {
+    policy: { version: "0", authorize: () => ({ kind: "allow" }) },
+  });
   const before = await openRuntime({ agents: [old], store });
   await before.start(old, "task");
   await before.close();
@@ -81,7 +85,10 @@ test.each([
   let broken = true;
   const { agent, runtime } = await service(({ tenant }) => (tenant === "bad" && broken ? bad() : {}));
   const run = await runtime.forTenant("bad").run(agent, "task", { id: "r" });
-  expect(run).toMatchObject({ status: "blocked", reason: { code: "CONFIGURE_FAILED", message: expect.stringContaining(cause) } });
+  expect(run).toMatchObject({
+    status: "blocked",
+    reason: { code: "CONFIGURE_FAILED", message: expect.stringContaining(cause) },
+  });
   expect((await runtime.forTenant("good").run(agent, "task")).status).toBe("completed");
   broken = false;
   expect((await runtime.forTenant("bad").resume("r")).status).toBe("completed");

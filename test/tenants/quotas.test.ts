@@ -18,10 +18,14 @@ function desk(config = {}, execute = (_input, _context) => {}, settings = {}) {
       turn === 0 ? calls(["refund", { cents: Number(prompt.at(-1).content[0].text) }]) : "Done.",
     ),
     tools: {
-      refund: tool("write", async (input, context) => {
-        await execute(input, context);
-        paid.push([context.tenant, input.cents]);
-      }, settings),
+      refund: tool(
+        "write",
+        async (input, context) => {
+          await execute(input, context);
+          paid.push([context.tenant, input.cents]);
+        },
+        settings,
+      ),
     },
     quotas: refunds(),
     ...keepingOutcomes,
@@ -45,7 +49,12 @@ onEachDatabase((freshStore) => {
     const runs = await Promise.all(
       Array.from({ length: 24 }, (_, n) => runtimes[n % 2].forTenant(n < 16 ? "a" : "b").run(agent, "300")),
     );
-    expect(paid.map(([tenant]) => tenant).sort().join("")).toBe("aaabbb");
+    expect(
+      paid
+        .map(([tenant]) => tenant)
+        .sort()
+        .join(""),
+    ).toBe("aaabbb");
     expect(runs.filter(({ reason }) => reason?.code === "QUOTA_EXCEEDED")).toHaveLength(18);
   });
 });
@@ -56,7 +65,10 @@ test("a blocked run waits without commits, and goes on by itself in the next per
   const { runtime, clock } = await skippable(agent, { onLog: ({ event }) => logged.push(event) });
   await runtime.run(agent, "800");
   const blocked = await runtime.run(agent, "300", { id: "r" });
-  expect(blocked).toMatchObject({ status: "blocked", reason: { code: "QUOTA_EXCEEDED", message: expect.stringContaining("refunds") } });
+  expect(blocked).toMatchObject({
+    status: "blocked",
+    reason: { code: "QUOTA_EXCEEDED", message: expect.stringContaining("refunds") },
+  });
   logged.length = 0;
   void runtime.work();
   clock.skip(3_600_000);
@@ -84,25 +96,38 @@ test("a refusal gives its amount back, and a write in doubt keeps it until it is
 });
 
 test("an idempotent call reserves once, whatever its attempts", async () => {
-  const { agent, paid } = desk({}, (_, { attempt }) => {
-    if (attempt < 3) throw new Error("Connection reset.");
-  }, { effect: "idempotent" });
+  const { agent, paid } = desk(
+    {},
+    (_, { attempt }) => {
+      if (attempt < 3) throw new Error("Connection reset.");
+    },
+    { effect: "idempotent" },
+  );
   const { runtime } = await skippable(agent);
   for (const cents of ["600", "400", "1"]) await runtime.run(agent, cents);
   expect(paid.map(([, cents]) => cents)).toEqual([600, 400]);
 });
 
-test.each([-1, Number.NaN, Number.POSITIVE_INFINITY, 1_001, undefined, "5"])("an amount of %s is denied, and nobody is asked", async (amount) => {
-  const { agent, paid } = desk({ quotas: refunds({ count: () => amount }), policy: { version: "1", authorize: () => ask("Sure?") } });
-  expect(codesOf(await (await skippable(agent)).runtime.run(agent, "5"))).toEqual(["DENIED"]);
-  expect(paid).toEqual([]);
-});
+test.each([-1, Number.NaN, Number.POSITIVE_INFINITY, 1_001, undefined, "5"])(
+  "an amount of %s is denied, and nobody is asked",
+  async (amount) => {
+    const { agent, paid } = desk({
+      quotas: refunds({ count: () => amount }),
+      policy: { version: "1", authorize: () => ask("Sure?") },
+    });
+    expect(codesOf(await (await skippable(agent)).runtime.run(agent, "5"))).toEqual(["DENIED"]);
+    expect(paid).toEqual([]);
+  },
+);
 
 test("a count that throws blocks that one run with the cause", async () => {
-  const count = ({ call }) => call.input.cents === 13 ? null.cents : 1;
+  const count = ({ call }) => (call.input.cents === 13 ? null.cents : 1);
   const { agent } = desk({ quotas: refunds({ count }) });
   const { runtime } = await skippable(agent);
-  expect((await runtime.run(agent, "13")).reason).toMatchObject({ code: "STAGE_FAILED", message: expect.stringContaining("quota refunds threw") });
+  expect((await runtime.run(agent, "13")).reason).toMatchObject({
+    code: "STAGE_FAILED",
+    message: expect.stringContaining("quota refunds threw"),
+  });
   expect((await runtime.run(agent, "14")).status).toBe("completed");
 });
 
@@ -111,9 +136,10 @@ test("model calls reserve their worst case, and are then counted at their cost",
   const { runtime } = await skippable(agent);
   let runs = 0;
   while ((await runtime.run(agent, "1", { id: `${runs}` })).status === "completed") runs++;
-  const [{ tokens: worstCase }] = (await entriesOf(runtime, "request", "0")).slice(-1);
+  const [first, second] = await entriesOf(runtime, "request", "0");
   // Each call costs 15 tokens.
-  expect(runs).toBe(Math.floor((Math.floor((2_000 - worstCase) / 15) + 1) / 2));
+  const needed = Math.max(first.tokens, 15 + second.tokens);
+  expect(runs).toBe(Math.floor((2_000 - needed) / 30) + 1);
   expect(runs).toBeGreaterThan(3);
 });
 
@@ -129,7 +155,9 @@ test("a sub-agent draws on its ancestors' quotas, and is blocked where their cod
   const runtime = await openRuntime({ agents: [boss], store });
   const run = await runtime.run(boss, "task");
   expect(run.reason.code).toBe("QUOTA_EXCEEDED");
-  expect((await (await openRuntime({ agents: [clerk], store })).resume(run.children[0])).reason.code).toBe("AGENT_MISSING");
+  expect((await (await openRuntime({ agents: [clerk], store })).resume(run.children[0])).reason.code).toBe(
+    "AGENT_MISSING",
+  );
   await runtime.run(boss, "another family");
   expect(paid.map(([, cents]) => cents)).toEqual([600, 600]);
 });

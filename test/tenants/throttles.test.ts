@@ -90,6 +90,9 @@ test("a cancel ends the wait for a permit", async () => {
   expect((await waiting).status).toBe("cancelled");
 });
 
-test.each([{}, { concurrent: 0 }, { perMinute: 1.5 }, { concurrent: 1, per: "run" }, { perSecond: 1 }])("the throttle %o is refused", (throttle) => {
-  expect(() => caller(throttle, () => {})).toThrow("throttle");
-});
+test.each([{}, { concurrent: 0 }, { perMinute: 1.5 }, { concurrent: 1, per: "run" }, { perSecond: 1 }])(
+  "the throttle %o is refused",
+  (throttle) => {
+    expect(() => caller(throttle, () => {})).toThrow("throttle");
+  },
+);

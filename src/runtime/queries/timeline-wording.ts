@@ -88,9 +88,11 @@ const WORDING: { readonly [K in Entry["kind"]]: Row<EntryOf<K>> } = {
     title: `${tool} was held, ${cause === "message" ? "until the model has read a new message" : "because its evidence has changed"}`,
     text: cause === "evidence" ? error : undefined,
   }),
-  delayed: ({ identity }, { tool }) => ({
+  delayed: ({ identity, throttled }, { tool }) => ({
     tone: "attention",
-    title: `${tool} waits ${identity ? "for another run that is making the same write" : "until no attempt from before the restore can land"}`,
+    title: throttled
+      ? `${tool} waits for room under its throttle`
+      : `${tool} waits ${identity ? "for another run that is making the same write" : "until no attempt from before the restore can land"}`,
   }),
   duplicate: ({ key }, { tool }) => routine(`${tool} was already done under the key ${key}, so that result is used`),
   intent: () => null,

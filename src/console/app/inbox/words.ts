@@ -32,11 +32,13 @@ const CAUSES: Readonly<Record<string, string>> = {
   MIGRATION_MISSING: "The new code lacks a migration",
   MODEL_UNAVAILABLE: "The model is not answering",
   NO_PROGRESS: "The agent is going round in circles",
+  QUOTA_EXCEEDED: "A shared quota is used up",
   RECOVERY_LOOP: "The run keeps crashing",
   REPLAY_DIVERGED: "The agent's code has changed",
   RUN_MOVED: "The run has moved to another store",
   STAGE_FAILED: "The agent's code failed",
   STAGE_TIMEOUT: "The agent's code took too long",
+  THROTTLED: "Waiting for its turn to call a tool",
   WRITE_DELAYED: "Waiting for an earlier write to be settled",
 };
 
