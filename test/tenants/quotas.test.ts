@@ -1,7 +1,7 @@
 import { ask, defineAgent, memoryStore, ToolError } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
-import { periodAt } from "../../src/core/state/period.ts";
+import { periodAt } from "../../src/util/period.ts";
 import { calls, codesOf, DAY_MS, entriesOf, keepingOutcomes, skippingClock, tool } from "../runtime/kit.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
 

@@ -1,8 +1,8 @@
 import type { Budget, Contract, Limits, Once, Revision, Stage } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
+import type { Every } from "../../util/period.ts";
 import type { PolicyCall, Verdict } from "../state/call.ts";
-import type { Every } from "../state/period.ts";
 import type { TurnResult } from "../state/segment.ts";
 
 /**

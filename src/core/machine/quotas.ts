@@ -2,11 +2,11 @@
 
 import { addressOf } from "../../util/address.ts";
 import { timeOf } from "../../util/errors.ts";
+import { periodAt } from "../../util/period.ts";
 import type { Call } from "../state/call.ts";
 import { isInDoubt } from "../state/call.ts";
 import { familyOf } from "../state/claim.ts";
 import type { CounterChange } from "../state/counter.ts";
-import { periodAt } from "../state/period.ts";
 import { keepsReservation } from "../state/reservations.ts";
 import type { ControlState } from "../state/run.ts";
 import type { ModelPlan } from "./action.ts";
