@@ -31,6 +31,6 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
   {
     name: "let a child ignore its parent's base",
     rules: ["P3"],
-    edits: [["runtime/driver/reads.ts", "return owner !== undefined;", "return false;"]],
+    edits: [["runtime/driver/reads.ts", "agent.has.base || this.inherited !== undefined;", "agent.has.base;"]],
   },
 ];

@@ -8,7 +8,7 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
     edits: [
       [
         "core/machine/dispatch.ts",
-        'if (yield* act({ do: "commit", tail: intents, claim: write?.claim })) return intents;',
+        'if (yield* act({ do: "commit", tail: intents, claim: write?.claim, counters })) return intents;',
         "for (const intent of intents) session.record(intent); return intents;",
       ],
     ],

@@ -1,6 +1,6 @@
 // The language of a story. Each line is one command.
 import { budgetFor } from "../../../src/core/state/budget.ts";
-import { identityOf, WHOLE_TENANT } from "../../../src/core/state/identity.ts";
+import { identityOf } from "../../../src/core/state/identity.ts";
 import { pendingOf } from "../../../src/core/state/pending.ts";
 import type { WriteChange } from "../../../src/core/state/write-record.ts";
 import { sha256 } from "../../../src/journal/canonical.ts";
@@ -119,7 +119,7 @@ function extend(world: World, name: string, total: string): void {
 
 function anotherRun(world: World, act: string, order: string): void {
   const place = {
-    identity: identityOf(SECRET, WHOLE_TENANT, { tool: "refund", key: order }),
+    identity: identityOf(SECRET, { tenant: null, within: null }, { tool: "refund", key: order }),
     call: "1-0",
     erasedWith: null,
   };
