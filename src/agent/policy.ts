@@ -11,11 +11,19 @@ export function allow(): Verdict {
   return { kind: "allow" };
 }
 
+export type AskOptions = {
+  readonly expiresInMs?: number;
+  /** Only someone with this role may answer. */
+  readonly role?: string;
+  /** How many different people must approve. Default 1. */
+  readonly count?: number;
+};
+
 /** Waits for a person. Put the terms in the reason: when it changes, the person is asked again. */
-export function ask(reason: string, options?: { readonly expiresInMs?: number }): Verdict {
+export function ask(reason: string, options?: AskOptions): Verdict {
   if (options === undefined) return { kind: "ask", reason };
-  OPTIONS.expect(Object.prototype.toString.call(options) === "[object Object]", "be { expiresInMs }");
-  OPTIONS.object(options, ["expiresInMs"]);
+  OPTIONS.expect(Object.prototype.toString.call(options) === "[object Object]", "be { expiresInMs, role, count }");
+  OPTIONS.object(options, ["expiresInMs", "role", "count"]);
   return { kind: "ask", reason, ...options };
 }
 

@@ -179,17 +179,29 @@ function verdictFrom(returned: Unchecked): Verdict {
     throw invalid("authorize", "something other than allow(), ask(reason) or deny(reason)");
   }
   const { kind, expiresInMs } = returned;
-  if (kind === "ask") expectKeys("authorize", returned, ["kind", "reason", "expiresInMs"]);
+  if (kind === "ask") expectKeys("authorize", returned, ["kind", "reason", "expiresInMs", "role", "count"]);
   // An approval binds the whole reason, so none of it may be cut.
   const reason = returned.reason.toWellFormed();
   if (kind === "ask" && reason.length > 25 * REASON_CHARS)
     throw invalid("authorize", "a reason of over 100,000 characters");
   if (kind === "deny") return { kind, reason: clip(reason, REASON_CHARS) };
-  if (expiresInMs === undefined) return { kind, reason };
+  if (expiresInMs === undefined) return { kind, reason, ...quorumFrom(returned) };
   if (!(typeof expiresInMs === "number" && expiresInMs > 0 && expiresInMs <= 1e14)) {
     throw invalid("authorize", "an expiresInMs that is not a positive number (past a deadline, deny the call)");
   }
-  return { kind, reason, expiresInMs: Math.ceil(expiresInMs) };
+  return { kind, reason, expiresInMs: Math.ceil(expiresInMs), ...quorumFrom(returned) };
+}
+
+const MOST_APPROVERS = 100;
+
+/** A role or a count that came out undefined must not mean that anyone will do. */
+function quorumFrom(returned: Unchecked): { role?: string; count?: number } {
+  const { role, count } = returned;
+  if ("role" in returned && !(typeof role === "string" && role !== "" && role.length <= 256 && role.isWellFormed()))
+    throw invalid("authorize", "a role that is not text of 1 to 256 characters");
+  if ("count" in returned && !(Number.isInteger(count) && Number(count) >= 1 && Number(count) <= MOST_APPROVERS))
+    throw invalid("authorize", `a count that is not a whole number from 1 to ${MOST_APPROVERS}`);
+  return { ...(typeof role === "string" && { role }), ...(typeof count === "number" && { count }) };
 }
 
 /** A misspelt `until` or `expiresInMs` must not mean none. */

@@ -102,9 +102,13 @@ function declareDriving(declare: Declare): void {
 function declareSteering(declare: Declare): void {
   const answer = () => import("./commands/answer.ts");
   const steer = () => import("./commands/steer.ts");
-  declare("approve <run> [pending]", "approve a call", async () => (await answer()).approve).addOption(by());
+  declare("approve <run> [pending]", "approve a call", async () => (await answer()).approve)
+    .option("--input <json>", "approve this input, in place of the model's")
+    .addOption(role())
+    .addOption(by());
   declare("reject <run> [pending]", "reject a call", async () => (await answer()).reject)
     .option("--reason <text>", "what to tell the model")
+    .addOption(role())
     .addOption(by());
   declare("resolve <run> [pending]", "say what became of an uncertain call", async () => (await answer()).resolve)
     .option("--happened", "it took effect; this also acknowledges a late write")
@@ -202,4 +206,10 @@ function declareKeeping(declare: Declare): void {
   declare("delete <run>", "erase a run and its children", async () => (await erase()).deleteRun)
     .option("--force", "even if it has not ended")
     .addOption(yes());
+}
+
+function role(): Option {
+  return new Option("--role <name>", "a role that you have; repeat it for more").argParser(
+    (name, earlier: string[] = []) => [...earlier, name],
+  );
 }

@@ -32,7 +32,8 @@ export class Prompter {
   async ask(run: Run): Promise<"answered" | "overtaken" | undefined> {
     if (this.signal.aborted) return undefined;
     // A held request may yet be withdrawn, and an answer to it would not move the run.
-    const askable = run.status === "waiting" ? run.pending.filter(({ held }) => !held) : [];
+    // One that needs a role or several people is left to `approve`, which says who answers.
+    const askable = run.status === "waiting" ? run.pending.filter(({ held, needs }) => !held && !needs) : [];
     const approval = askable.find(({ kind }) => kind === "approval");
     try {
       return (await (approval ? this.approval(run, approval) : this.message(run))) ? "answered" : undefined;

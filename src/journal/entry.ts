@@ -24,6 +24,7 @@ import {
   EFFECTS,
   limits,
   ONCE,
+  quorum,
   reason,
   revision,
   STAGES,
@@ -68,9 +69,14 @@ const side = closed({ version: count, digest });
 const selected = { state: json, result: json, until: count, reason, note: text };
 const settledCharge = { tokens: count, usd: amount };
 
+/** `slot` is part of the inbox key that it was posted under. */
+const answerFields = { roles: list(text), slot: text, madeAt: count };
+
 /** What people and other processes send through the inbox, and the journal keeps as it came. `madeAt` is when they sent it. */
 export const postedEntries = {
-  answered: closed({ pending: text, approved: flag, by: orNull(text) }, { reason: text, madeAt: count }),
+  answered: closed({ pending: text, approved: flag, by: orNull(text) }, { reason: text, ...answerFields }),
+  /** An approval of other input than was asked about. `edited` or `editRefused` says what came of it. */
+  edit: closed({ pending: text, input: json, by: orNull(text) }, answerFields),
   /** `unchecked`: its sender lacked the agent's code, and so its `messageSchema`. */
   message: closed({ message: json }, { id: text, by: text, unchecked: flag, madeAt: count }),
   extended: closed({ budget: someUsage, limits: someLimits, by: orNull(text) }, { madeAt: count }),
@@ -160,8 +166,19 @@ export const entry = kinds({
   /** With `byTool` or `byRuntime`, the policy allowed the call. `idempotencyKey` is the one that it would be sent under. */
   asked: closed(
     { call: count, pending: text, reason: text, binding: text, now: count },
-    { expiresAt: count, byTool: flag, byRuntime: flag, concerns: list(concern), again: text, idempotencyKey: text },
+    {
+      expiresAt: count,
+      byTool: flag,
+      byRuntime: flag,
+      concerns: list(concern),
+      again: text,
+      idempotencyKey: text,
+      needs: list(quorum),
+    },
   ),
+  /** The call's waiting edit is its input now, as the schema parsed it. The input before counts as rejected. */
+  edited: closed({ call: count, input: json }, { sent: json }),
+  editRefused: closed({ call: count, reason: text }),
   /** The call's open request no longer stands. */
   withdrawn: closed({ call: count, reason: text }),
   /** An error outcome for a call that was not carried out. */

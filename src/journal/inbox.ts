@@ -61,12 +61,13 @@ export function messageKey(id: string): string {
   return `message:${id}`;
 }
 
-export function answerKey(pending: string): string {
-  return `answer:${pending}`;
+/** A request that takes several answers has a `slot` for each. */
+export function answerKey(pending: string, slot?: string): string {
+  return slot === undefined ? `answer:${pending}` : `answer:${pending}:${slot}`;
 }
 
 /** The inbox key that an entry came in under, if that key must stay taken. */
 export function keysTakenBy(entry: Entry): string[] {
-  if (entry.kind === "answered") return [answerKey(entry.pending)];
+  if (entry.kind === "answered" || entry.kind === "edit") return [answerKey(entry.pending, entry.slot)];
   return entry.kind === "message" && entry.id !== undefined ? [messageKey(entry.id)] : [];
 }

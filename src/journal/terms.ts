@@ -86,6 +86,10 @@ export type Effect = (typeof EFFECTS)[number];
 export const ONCE = ["tenant", "run", "never"] as const;
 export type Once = (typeof ONCE)[number];
 
+/** So many different people must approve, each with the role if there is one. */
+export const quorum = closed({ count }, { role: text });
+export type Quorum = Of<typeof quorum>;
+
 /** Why the runtime puts a call to a person, whatever the policy says. */
 export const concern = kinds({
   /** The same write was made before, in this family or by another. `count` tells one such write from the next. */
@@ -96,6 +100,8 @@ export const concern = kinds({
   restored: closed({ at: count }),
   /** A person has rejected a call to this tool. With `forOperators`, that request was, and so this one is. */
   rejected: closed({ by: orNull(text) }, { reason: text, forOperators: flag }),
+  /** An approver has changed the call's input. */
+  edited: closed({ by: orNull(text) }),
   /** This run or an ancestor has a message that its model has not read. It is that run's message number `count`. */
   message: closed({ runId: text, count, text }),
 });

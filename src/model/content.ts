@@ -8,7 +8,7 @@ import type {
 import type { Call } from "../core/state/call.ts";
 import { outcomeOf } from "../core/state/call.ts";
 import type { RunState } from "../core/state/run.ts";
-import { seenOf } from "../core/state/shown.ts";
+import { brief, seenOf } from "../core/state/shown.ts";
 import { type FileValue, filesIn, isFile, replaceFiles } from "../journal/file.ts";
 import type { Json } from "../util/json.ts";
 import { attach } from "./files.ts";
@@ -76,12 +76,15 @@ export function partsOf(value: Json, { textBytes, fileBytes, takes, refused }: A
 
 export function resultOf(call: Call, allowance: Allowance): Sized<LanguageModelV4ToolResultOutput> {
   const outcome = outcomeOf(call);
+  const edit = call.edits?.made && `An approver changed this call's input to ${brief(call.rawInput, 4_000)}.`;
   if (!outcome?.ok) {
-    const value = excerpt(outcome?.error ?? "Not run.", Math.max(allowance.textBytes, LEAST_BYTES));
+    const error = outcome?.error ?? "Not run.";
+    const value = excerpt(edit ? `${edit} ${error}` : error, Math.max(allowance.textBytes, LEAST_BYTES));
     return { value: { type: "error-text", value }, size: sizeOf(Buffer.byteLength(value)) };
   }
   const seen = seenOf(call);
-  const output = outcome.duplicate ? { duplicate: true, note: "Already done, so not run again.", result: seen } : seen;
+  const result = outcome.duplicate ? { duplicate: true, note: "Already done, so not run again.", result: seen } : seen;
+  const output = edit ? { edited: `${edit} The result is for that input.`, result } : result;
   const text = typeof output === "string" ? output : JSON.stringify(output);
   if (text.includes('"$file"') && filesIn(output).length > 0) {
     const { value, size } = partsOf(output, allowance);

@@ -256,7 +256,9 @@ function narrationOf(said: Said, oldPlan: boolean, mostBytes: number): LanguageM
   return parts;
 }
 
-function inputOf({ rawInput }: Call, mostBytes: number): { readonly input: Json; readonly bytes: number } {
+/** As the model wrote it. It learns of an edit from the result. */
+function inputOf(call: Call, mostBytes: number): { readonly input: Json; readonly bytes: number } {
+  const { rawInput } = call.edits?.made ?? call;
   const input = isObject(rawInput) ? rawInput : {};
   const text = JSON.stringify(input);
   const cut = excerpt(text, Math.max(mostBytes, 400));

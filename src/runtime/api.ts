@@ -3,7 +3,7 @@ import type { Checkpoint } from "../core/state/checkpoint.ts";
 import type { Store } from "../stores/store.ts";
 import type { Clock } from "../util/clock.ts";
 import type { Reason } from "../util/errors.ts";
-import type { Approver, By, Resolution } from "./commands/answers.ts";
+import type { ApproveOptions, Approver, By, Resolution } from "./commands/answers.ts";
 import type { CheckOptions, CheckReport } from "./commands/check.ts";
 import type { MoveReport } from "./commands/move.ts";
 import type { ConfirmOptions, ConfirmReport } from "./commands/restore.ts";
@@ -85,7 +85,7 @@ export interface Runtime extends AsyncDisposable {
   get<T extends AgentTypes = AgentTypes>(id: string, options?: { readonly agent?: Agent<T> }): Promise<RunOf<T>>;
 
   // These record, and give the run as it then stands. `resume` or a worker goes on from there.
-  approve(id: string, pendingId: string, options?: Approver): Promise<Run>;
+  approve(id: string, pendingId: string, options?: ApproveOptions): Promise<Run>;
   reject(id: string, pendingId: string, options?: Approver & { readonly reason?: string }): Promise<Run>;
   resolve(id: string, pendingId: string, resolution: Resolution): Promise<Run>;
   /** Messages with the same `id` count once. */

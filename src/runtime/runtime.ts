@@ -126,7 +126,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
   function viewOf(store: StoreClient): Runtime {
     const { tenant } = store;
     const starting = { agents, store, clock, leases, presence, stages, driveRun: drive };
-    const steering = { agents, store, leases, outbox, driveRun: drive };
+    const steering = { agents, store, clock, stages, leases, outbox, driveRun: drive };
     /** For a method that concerns the whole store. */
     const wholeStore = <Method>(name: string, method: Method): Method | (() => Promise<never>) =>
       tenant === null ? method : () => Promise.reject(forbidden(name));

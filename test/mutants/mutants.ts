@@ -1,3 +1,4 @@
+import { APPROVER_MUTANTS } from "./approvers.ts";
 import { DEPLOY_MUTANTS } from "./deploys.ts";
 import { FLEET_MUTANTS } from "./fleet.ts";
 import { MACHINE_MUTANTS } from "./machine.ts";
@@ -9,6 +10,7 @@ export const MUTANTS = [
   ...MACHINE_MUTANTS,
   ...WRITE_MUTANTS,
   ...PEOPLE_MUTANTS,
+  ...APPROVER_MUTANTS,
   ...DEPLOY_MUTANTS,
   ...FLEET_MUTANTS,
   ...SNAPSHOT_MUTANTS,

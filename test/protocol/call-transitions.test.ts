@@ -26,10 +26,10 @@ const ATTEMPTS: readonly Attempt[] = [
 
 const APPROVALS = [
   { kind: "none" },
-  { kind: "asked", request, replaced: [] },
-  { kind: "approved", request, replaced: [], answer },
-  { kind: "void", request, replaced: [], reason: "The policy changed.", answer },
-  { kind: "rejected", request, replaced: [], answer: { ...answer, approved: false } },
+  { kind: "asked", request, replaced: [], given: [] },
+  { kind: "approved", request, replaced: [], given: [], answer },
+  { kind: "void", request, replaced: [], given: [], reason: "The policy changed.", answer },
+  { kind: "rejected", request, replaced: [], given: [], answer: { ...answer, approved: false } },
 ] as readonly Approval[];
 
 /** By kind, the variants that move a call differently. The call is a write, unless `effect` says otherwise. */
@@ -41,6 +41,8 @@ const ENTRIES: Record<CallEntry["kind"], Record<string, object>> = {
     "yes, to a replaced request": { ...answer, pending: "earlier" },
     "no, to a replaced request": { pending: "earlier", approved: false },
   },
+  edited: { "": {} },
+  editRefused: { "": {} },
   withdrawn: { "": { reason: "It is not needed." } },
   decision: { "": {}, "by older code": { newer: {} } },
   migrated: { "": {} },

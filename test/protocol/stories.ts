@@ -383,6 +383,52 @@ export const STORIES: readonly Story[] = [
     check: (world) => expect(outcome(world)).toEqual({ stops: ["waiting", "waiting"], paid: [] }),
   },
   {
+    name: "p2-quorum",
+    promise: "P2: a quorum takes different people, each with the role, whatever is put in the inbox.",
+    script: `
+      deploy policy=two-of-finance
+      model proposes refund A $80
+      start
+      Ann of finance approves
+      Ann of finance approves
+      Cy of support approves
+      Cy of support rejects
+      resume
+      Bob of finance approves
+      resume`,
+    check: (world) => expect(outcome(world)).toEqual({ stops: ["waiting", "waiting", "completed"], paid: ["A"] }),
+  },
+  {
+    name: "p2-quorum-rejected",
+    promise: "P2: one rejection is final after a first approval, and a smaller call needs the same quorum.",
+    script: `
+      deploy policy=two-of-finance
+      model proposes refund A $80
+      model proposes refund A $20
+      start
+      Ann of finance approves
+      Bob of finance rejects
+      resume
+      Ann of finance approves
+      resume`,
+    check: (world) => expect(outcome(world)).toEqual({ stops: ["waiting", "waiting", "waiting"], paid: [] }),
+  },
+  {
+    name: "p2-edit",
+    promise: "P2: an edit is put to the policy, outlasts a crash, and runs in place of the model's input.",
+    script: `
+      deploy policy=two-of-finance
+      model proposes refund A $80
+      start
+      Ann of finance edits it to refund A $900
+      resume
+      Ann of finance edits it to refund A $30
+      crash after edited
+      resume
+      resume`,
+    check: ({ ledger }) => expect(ledger.map(({ input }) => input)).toEqual([{ order: "A", dollars: 30 }]),
+  },
+  {
     name: "p2-approval-lapses",
     promise: "P2: an approval that is unused for seven days lapses.",
     script: `

@@ -5,6 +5,7 @@ import { type Provider, WINDOW_TOKENS } from "./provider.ts";
 import {
   centsOf,
   centsPerUnit,
+  quorumFor,
   type Release,
   ruling,
   SHORT_LIMITS,
@@ -89,8 +90,11 @@ function settingsOf(release: Release) {
     policy: {
       version: release.policy,
       load: ({ runId, calls }) => surroundings.outside.facts(runId, calls),
-      authorize: ({ call, facts }) =>
-        ruling(release.policy, call.tool, centsOf(release, call.tool, call.input), facts.limit),
+      authorize: ({ call, facts }) => {
+        const cents = centsOf(release, call.tool, call.input);
+        const verdict = ruling(release.policy, call.tool, cents, facts.limit);
+        return verdict.kind === "ask" && release.approvers ? { ...verdict, ...quorumFor(cents) } : verdict;
+      },
     },
   };
 }

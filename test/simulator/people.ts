@@ -1,5 +1,6 @@
 import type { Pending, Run, Runtime } from "../../src/index.ts";
 import { agentOf } from "./agents.ts";
+import { approveTogether, REJECTER } from "./approvers.ts";
 import type { Fleet, Member } from "./fleet.ts";
 import type { Outside } from "./outside.ts";
 import { type Release, WRITES } from "./releases.ts";
@@ -119,13 +120,16 @@ export class People {
     }
     if (!(await this.mayHaveHappened(pending)) && world.random.chance(0.8)) {
       world.record({ kind: "approving", run: pending.runId, shown: pending });
+      if (pending.needs) return approveTogether(world, this.anywhere.bind(this), this.calm, run, pending);
       return Boolean(await this.anywhere(`approve ${pending.id}`, (runtime) => runtime.approve(run, pending.id)));
     }
     return this.reject(run, pending);
   }
 
   async reject(run: string, pending: Pending) {
-    const rejected = await this.anywhere(`reject ${pending.id}`, (runtime) => runtime.reject(run, pending.id));
+    const rejected = await this.anywhere(`reject ${pending.id}`, (runtime) =>
+      runtime.reject(run, pending.id, REJECTER),
+    );
     if (rejected) this.world.record({ kind: "rejected", run: pending.runId, pending: pending.id });
     return Boolean(rejected);
   }

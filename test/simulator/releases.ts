@@ -20,7 +20,10 @@ const OPTIONS = {
 } as const;
 
 /** One deployable version of the simulated agents. */
-export type Release = { readonly [Part in keyof typeof OPTIONS]: (typeof OPTIONS)[Part][number] };
+export type Release = { readonly [Part in keyof typeof OPTIONS]: (typeof OPTIONS)[Part][number] } & {
+  /** Its policy asks for a role, and for two people over $4. Only a theme sets this. */
+  readonly approvers?: true;
+};
 
 export function firstRelease(random: Random): Release {
   const [policy, model] = [random.pick(OPTIONS.policy), random.pick(OPTIONS.model)];
@@ -85,6 +88,10 @@ export function deedOf(family: string, tool: string, input: unknown) {
 export function centsOf(release: Release, tool: string, input: unknown) {
   const { amount = 0 } = input as { amount?: number };
   return tool === "pay" ? amount * centsPerUnit(release.pay) : amount;
+}
+
+export function quorumFor(cents: number) {
+  return { role: "finance", count: cents > 400 ? 2 : 1 };
 }
 
 export const EXPIRY_MS = 4_000;

@@ -64,6 +64,12 @@ const THEMES: readonly Theme[] = [
     disturbances: ["worker killed", "deploy", "disk fault"],
     repeats: 0.5,
   },
+  {
+    tools: ["ping", "ping", "pay", "clerk"],
+    release: { approvers: true, policy: "p2", messages: "with receive", limits: "usual limits" },
+    disturbances: ["worker killed", "deploy", "rollback", "facts changed"],
+    runs: 2,
+  },
   { ...RESTORE, repeats: 0.8 },
   { ...RESTORE, tools: ["ship"], runs: 3, repeats: 0.8 },
   { ...RESTORE, tools: ["ship", "charge"], rates: { ...RESTORE.rates, "tool request lands late": 0.7 } },

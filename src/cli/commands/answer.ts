@@ -14,6 +14,7 @@ import { answerSteps, HAPPENED, showStep, stepsFor } from "../views/next-steps.t
 import { request, statusLines } from "../views/run-status.ts";
 
 type By = { readonly by?: string };
+type Approver = By & { readonly role?: readonly string[] };
 type Finding = By & {
   readonly happened?: boolean;
   readonly notHappened?: boolean;
@@ -25,19 +26,29 @@ export function approve(
   cli: Invocation,
   id: string,
   pendingId: string | undefined,
-  { by = osUser() }: By,
+  { by = osUser(), role: roles, input: text }: Approver & { readonly input?: string },
 ): Promise<ExitCode> {
-  return answer(cli, id, pendingId, `approved by ${by}`, (runtime, chosen) => runtime.approve(id, chosen, { by }));
+  const notJson = (problem: string): KeelsonError =>
+    new KeelsonError(
+      "EDIT_REFUSED",
+      `--input must be the call's whole input, as JSON: ${problem}. Nothing was recorded.`,
+    );
+  const input = text === undefined ? undefined : parseJson(text, notJson);
+  const verdict =
+    text === undefined
+      ? `approved by ${by}`
+      : `approved by ${by} with ${JSON.stringify(input)} in place of the model's input`;
+  return answer(cli, id, pendingId, verdict, (runtime, chosen) => runtime.approve(id, chosen, { by, roles, input }));
 }
 
 export function reject(
   cli: Invocation,
   id: string,
   pendingId: string | undefined,
-  { by = osUser(), reason }: By & { readonly reason?: string },
+  { by = osUser(), reason, role: roles }: Approver & { readonly reason?: string },
 ): Promise<ExitCode> {
   return answer(cli, id, pendingId, `rejected by ${by}`, (runtime, chosen) =>
-    runtime.reject(id, chosen, { by, reason }),
+    runtime.reject(id, chosen, { by, reason, roles }),
   );
 }
 

@@ -1,5 +1,6 @@
 // The commands that take a run further.
 
+import { rolesOf } from "../../core/state/approvers.ts";
 import type { Pending } from "../../core/state/pending.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import type { Runtime } from "../../runtime/api.ts";
@@ -87,11 +88,14 @@ export function answerSteps(runId: string, pending: Pending, several: boolean): 
   const operands = [runId, id];
   const it = several ? `${tool} (request ${id})` : "it";
   if (kind === "approval") {
+    const options = rolesOf(pending)
+      .slice(0, 1)
+      .flatMap((role) => ["--role", role]);
     const others = new Set(warningsOf(pending).flatMap((warning) => warning.runId ?? []));
     return [
       ...[...others].filter((other) => other !== runId).map((other) => showStep(other, "Look at the other run first")),
-      { why: `Approve or reject ${it}`, verb: "approve", operands },
-      { why: "", verb: "reject", operands },
+      { why: `Approve or reject ${it}`, verb: "approve", operands, options },
+      { why: "", verb: "reject", operands, options },
       ...(pending.concerns?.some((concern) => concern.kind === "restored") ? [clearMarkStep(pending.runId)] : []),
     ];
   }

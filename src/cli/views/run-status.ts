@@ -1,4 +1,5 @@
 // A run's status, its open requests and its spend, as terminal lines.
+import { needsInWords } from "../../core/state/approvers.ts";
 import type { Pending, PendingMessage } from "../../core/state/pending.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { warningsOf } from "../../runtime/queries/warnings.ts";
@@ -74,6 +75,9 @@ export function request(pending: Pending, topId: string): Line[] {
   const { id, kind, tool, runId, reason, askedAgain, expiresAt, settlesAt = 0, messages = [] } = pending;
   const facts: [string, string | false | undefined][] = [
     ["Why", reason],
+    ["Needs", pending.needs && needsInWords(pending.needs)],
+    ["Approved by", pending.approvers?.join(", ")],
+    ["Edit refused", pending.refusedEdit?.reason],
     [
       "Held",
       pending.held && "The model is reading something new. An answer counts only if it proposes this call again.",

@@ -47,6 +47,8 @@ type Actions = {
   model: { asks: object; gives: ModelReply };
   /** Parses the stored task, the open calls' inputs and the queued messages with today's schemas. */
   reread: { asks: object; gives: Attempted<Reread> };
+  /** Parses an approver's input for a tool. */
+  parse: { asks: { tool: string; input: Json }; gives: Attempted<Reading> };
   context: { asks: object; gives: Attempted<null> };
   base: { asks: object; gives: Attempted<string> };
   /** Loads the policy's facts. `gated` has the indexes of the calls whose tools ask for approval themselves. */

@@ -3,7 +3,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf } from "../../journal/entry.ts";
-import type { Concern } from "../../journal/terms.ts";
+import type { Concern, Quorum } from "../../journal/terms.ts";
+import { approvalsOf, whyNotAllowed } from "../state/approvers.ts";
 import type { Call } from "../state/call.ts";
 import { answerOf, isInDoubt, openRequest, requestsOf } from "../state/call.ts";
 import { isForOperators, isOthersWrite } from "../state/concerns.ts";
@@ -17,13 +18,14 @@ import type { Session } from "./session.ts";
 export type Terms = {
   readonly question: Permit["question"];
   readonly concerns: readonly Concern[];
+  readonly needs: readonly Quorum[];
   readonly idempotencyKey: string | undefined;
 };
 
 /** Gives nothing while the call's own request or approval stands. */
 export function requestFor(session: Session, call: Call, terms: Terms, now: number): EntryOf<"asked"> | undefined {
   const { run, program } = session;
-  const { question, concerns, idempotencyKey } = terms;
+  const { question, concerns, needs, idempotencyKey } = terms;
   const { contract } = program.tools.get(call.tool) as ProgramTool;
   const binding = shortDigest(
     canonical([call.tool, call.input, contract.digest, run.revision.policy, question?.reason ?? null]),
@@ -41,9 +43,24 @@ export function requestFor(session: Session, call: Call, terms: Terms, now: numb
     ...(question?.byTool && { byTool: true }),
     ...(!question && { byRuntime: true }),
     ...(concerns.length > 0 && { concerns }),
+    ...(needs.length > 0 && { needs }),
     ...(again && { again }),
     ...(idempotencyKey !== undefined && { idempotencyKey }),
   };
+}
+
+/** The editor's approval of the first request about their input, unless that asks something which they were not shown. */
+export function editorsApproval({ approval }: Call, next: EntryOf<"asked">): EntryOf<"answered"> | undefined {
+  if (approval.kind !== "void" || !approval.edit) return undefined;
+  const { request: seen, edit } = approval;
+  const sameWrite = seen.idempotencyKey === next.idempotencyKey;
+  const wasShown = (concern: Concern): boolean =>
+    concern.kind === "edited" ||
+    (covers(seen, concern) && (sameWrite || concern.kind === "rejected" || concern.kind === "message"));
+  const counts = next.now < (seen.expiresAt ?? Infinity) && whyNotAllowed(next, edit, true) === undefined;
+  if (!counts || !(next.concerns ?? []).every(wasShown)) return undefined;
+  const { kind: _kind, input: _input, slot: _slot, ...signed } = edit;
+  return { kind: "answered", ...signed, pending: next.pending, approved: true, slot: "editor" };
 }
 
 /**
@@ -51,7 +68,8 @@ export function requestFor(session: Session, call: Call, terms: Terms, now: numb
  * part of a revision, so no code can show that it is the newer, and the question stands until a person answers it.
  */
 export function unansweredRepeat(call: Call, found: readonly Concern[], identity: string | undefined): Concern[] {
-  if (answerOf(call)) return [];
+  // What was found about the input before an edit says nothing of the input after it.
+  if (answerOf(call) || (call.approval.kind === "void" && call.approval.edit)) return [];
   const { concerns = [] } = requestsOf(call).at(-1) ?? {};
   // Under the same identity, a doubt that is no longer found has been settled. A key by position names no identity.
   const renamed = requestsOf(call).some(({ idempotencyKey }) => idempotencyKey?.split("-")[0] !== identity);
@@ -80,13 +98,13 @@ function whyAskAgain(run: ControlState, call: Call, terms: Terms, binding: strin
   if (approval.kind === "none") return undefined;
   if (approval.kind === "void") return approval.reason;
   const last = approval.request;
-  if (last.binding !== binding) return "The terms changed.";
+  if (last.binding !== binding || !isDeepStrictEqual(last.needs ?? [], terms.needs)) return "The terms changed.";
   const added = terms.concerns.find((concern) => !covers(last, concern));
   if (added) return NEW_CONCERN[added.kind];
   const { expiresAt = Infinity } = last;
   if (now >= expiresAt) return EXPIRED;
-  const unused = approval.kind === "approved" && !isInDoubt(call);
-  if (unused && now >= (approval.answer.madeAt ?? last.now) + run.limits.approvalMs)
+  const [oldest] = approvalsOf(call);
+  if (oldest && !isInDoubt(call) && now >= (oldest.madeAt ?? last.now) + run.limits.approvalMs)
     return "The approval lapsed unused.";
   // A policy that counts down to a fixed deadline gives less time on each run. That is not a change.
   const { expiresInMs = Infinity } = terms.question ?? {};
@@ -99,6 +117,7 @@ const NEW_CONCERN: Readonly<Record<Concern["kind"], string>> = {
   unsettled: "Another run may have made the same write since.",
   restored: "The store has been restored since.",
   rejected: "Another call has been rejected since.",
+  edited: "The input was edited.",
   message: "A message has come since.",
 };
 

@@ -2,7 +2,8 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { EntryOf } from "../../journal/entry.ts";
-import type { Concern } from "../../journal/terms.ts";
+import type { Concern, Quorum } from "../../journal/terms.ts";
+import { combined } from "../state/approvers.ts";
 import type { Call } from "../state/call.ts";
 import { answerOf, asPolicySees, isInDoubt, openRequest } from "../state/call.ts";
 import type { Claimed } from "../state/claim.ts";
@@ -12,15 +13,15 @@ import { callId } from "../state/run.ts";
 import type { Mark, WriteChange } from "../state/write-record.ts";
 import type { Relatives, Steps } from "./action.ts";
 import { act } from "./action.ts";
-import { renewal, requestFor, unansweredRepeat } from "./approval.ts";
+import { editorsApproval, renewal, requestFor, unansweredRepeat } from "./approval.ts";
 import type { Again } from "./earlier-calls.ts";
 import { answerAgain } from "./earlier-calls.ts";
-import type { Permit, Ruling } from "./policy-pass.ts";
+import type { PassFacts, Permit, Ruling } from "./policy-pass.ts";
 import { PolicyPass } from "./policy-pass.ts";
 import type { StageInput } from "./program.ts";
 import type { Draw } from "./quotas.ts";
 import { drawsOf } from "./quotas.ts";
-import { rejectionConcern } from "./rejections.ts";
+import { needsAfterRejections, rejectedBy, rejectionConcern, standingRejection } from "./rejections.ts";
 import { Block, orBlock, type Session } from "./session.ts";
 import type { Guarded } from "./write-guard.ts";
 import { guardOf, hasSpentKey, isRepeat, messageConcerns, readRecords, rivalOf, writeConcerns } from "./write-guard.ts";
@@ -52,6 +53,8 @@ type Weighed = {
   readonly call: Call;
   readonly ruling: Answered;
   readonly concerns: Concern[];
+  /** What the rejected requests for its tool needed. */
+  readonly needs?: readonly Quorum[];
   readonly guard?: Guarded | undefined;
 };
 
@@ -59,8 +62,8 @@ const NOT_NEEDED = "The request was not needed for a time.";
 const NO_DRAWS: readonly Draw[] = [];
 const NO_RELATIVES: Relatives = { ancestors: [], others: [] };
 
-/** Puts calls to the policy, in order and in one stage run. Drafts the refusals and requests, and gives the rest by index. */
-export function* authorize(session: Session, turn: Turn, calls: readonly Call[]): Steps<Map<number, Standing>> {
+/** Finds out what the policy's pass over these calls needs. */
+function* factsFor(session: Session, turn: Turn, calls: readonly Call[]): Steps<PassFacts> {
   const { run, program } = session;
   const activeTools = yield* activeToolsOf(session, turn);
   const mayRepeat = ({ effect, tool }: Call): boolean =>
@@ -73,14 +76,33 @@ export function* authorize(session: Session, turn: Turn, calls: readonly Call[])
   const { ancestors, others } = session.relatives ?? NO_RELATIVES;
   if (calls.some(({ effect }) => effect !== "read")) expectAncestors(run, ancestors);
   const relatives = [...ancestors, ...others];
-  let gated: readonly number[] = [];
-  if (program.has.facts) {
-    const loaded = orBlock(yield* act({ do: "facts", calls }));
-    if (!isDeepStrictEqual(loaded.facts, run.facts)) session.record({ kind: "facts", facts: loaded.facts });
-    gated = loaded.gated;
-  }
+  if (!program.has.facts) return { activeTools, relatives, gated: [], loaded: run.facts };
+  const { facts: loaded, gated } = orBlock(yield* act({ do: "facts", calls }));
+  return { activeTools, relatives, gated, loaded };
+}
+
+/** Why this call would be refused, if it stood in the turn in place of the one at its index. */
+export function* rulingOnTrial(session: Session, turn: Turn, call: Call): Steps<string | undefined> {
+  if (session.program.has.context) orBlock(yield* act({ do: "context" }));
+  const facts = yield* factsFor(session, turn, [call]);
+  const rejection = standingRejection(session.run, facts.relatives, call);
+  if (rejection) return `That input has been turned down. ${rejectedBy(rejection.answer)}`;
+  const { value } = yield* session.stage("authorize", (input) =>
+    new PolicyPass(session, turn, input, facts).rule(call),
+  );
+  // An earlier write's refusal skips only a call that nobody has approved.
+  return value.kind === "refused" && value.code !== "SKIPPED" ? value.error : undefined;
+}
+
+/** Puts calls to the policy, in order and in one stage run. Drafts the refusals and requests, and gives the rest by index. */
+export function* authorize(session: Session, turn: Turn, calls: readonly Call[]): Steps<Map<number, Standing>> {
+  const { run } = session;
+  const facts = yield* factsFor(session, turn, calls);
+  const { relatives, loaded } = facts;
+  const { ancestors } = session.relatives ?? NO_RELATIVES;
+  if (!isDeepStrictEqual(loaded, run.facts)) session.record({ kind: "facts", facts: loaded });
   const job = (input: StageInput): Ruling[] => {
-    const pass = new PolicyPass(session, turn, input, { activeTools, gated, relatives });
+    const pass = new PolicyPass(session, turn, input, facts);
     return calls.map((call) => pass.rule(call));
   };
   const { value: rulings, now } = yield* session.stage("authorize", job);
@@ -92,11 +114,13 @@ export function* authorize(session: Session, turn: Turn, calls: readonly Call[])
     const ruling = answered[at] as Answered;
     if (ruling.kind !== "permit") return { call, ruling, concerns: [] };
     const concerns = call.effect === "read" ? [] : messageConcerns([run, ...ancestors]);
+    if (call.edits?.made) concerns.unshift({ kind: "edited", by: call.edits.made.by });
     const rejected = rejectionConcern(run, relatives, call);
     return {
       call,
       ruling,
       concerns: rejected ? [rejected, ...concerns] : concerns,
+      needs: rejected && needsAfterRejections(run, relatives, call),
       guard: guardOf(session, call, ruling),
     };
   });
@@ -126,8 +150,11 @@ function conclude(session: Session, turn: Turn, weighed: readonly Weighed[], now
           ? renewal(session, call, now)
           : ruling;
     if (!next) continue;
-    if (next.kind === "asked") session.record(next);
-    else if (next.kind === "refused" || next.kind === "duplicate") {
+    if (next.kind === "asked") {
+      const carried = editorsApproval(call, next);
+      session.record(next);
+      if (carried) session.record(carried);
+    } else if (next.kind === "refused" || next.kind === "duplicate") {
       if (isInDoubt(call)) {
         session.noRetry.set(call.index, "Today's policy does not allow another attempt.");
         break;
@@ -156,7 +183,7 @@ function expectAncestors(run: ControlState, ancestors: readonly ControlState[]):
 function weigh(
   session: Session,
   turn: Turn,
-  { call, guard, concerns: others }: Weighed,
+  { call, guard, concerns: others, needs = [] }: Weighed,
   permit: Permit,
   now: number,
 ): Standing | EntryOf<"asked"> | undefined {
@@ -166,7 +193,9 @@ function weigh(
   const concerns = [...unansweredRepeat(call, found, guard?.place.identity), ...found];
   const idempotencyKey = fixedKeyOf(run, turn, call) ?? (guard && `${guard.place.identity}-${guard.record.count}`);
   const needsPerson = question !== undefined || concerns.length > 0;
-  const request = needsPerson ? requestFor(session, call, { question, concerns, idempotencyKey }, now) : undefined;
+  const request = needsPerson
+    ? requestFor(session, call, { question, concerns, needs: needsOf(question, needs), idempotencyKey }, now)
+    : undefined;
   if (needsPerson && !request && call.approval.kind !== "approved") return undefined;
 
   // How the other write ends decides what there is to ask, so no new request is made before then.
@@ -189,6 +218,10 @@ function weigh(
       mark: concerns.some(({ kind }) => kind === "restored") ? null : guard.mark,
     },
   };
+}
+
+function needsOf(question: Permit["question"], others: readonly Quorum[]): Quorum[] {
+  return combined([{ role: question?.role, count: question?.count ?? 1 }, ...others]);
 }
 
 /** The tools that today's `observe` allows in this turn. After a restart it has to be asked again. */

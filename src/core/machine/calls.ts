@@ -1,5 +1,5 @@
 import type { Call } from "../state/call.ts";
-import { isInDoubt, isOpen, openRequest } from "../state/call.ts";
+import { hasWaitingEdit, isInDoubt, isOpen, openRequest } from "../state/call.ts";
 import { TOOL_ATTEMPTS } from "../state/limits.ts";
 import type { Turn } from "../state/run.ts";
 import { baseHolds } from "../upgrade/apply-decision.ts";
@@ -7,6 +7,7 @@ import { act } from "./action.ts";
 import { authorize, type Clearance } from "./authorize.ts";
 import { barrierBefore, refusal, skipped } from "./barrier.ts";
 import { dispatch } from "./dispatch.ts";
+import { takeEdit } from "./edits.ts";
 import { hasOldEvidence, holdWrites } from "./hold.ts";
 import { recheckEvidence } from "./model-call.ts";
 import { rejectedBy } from "./rejections.ts";
@@ -23,6 +24,11 @@ export function* advanceCalls(session: Session, turn: Turn): Next {
   if (!turn.calls.at(-1)?.recheckOf) session.reruns = 0;
   closeWithoutPolicy(session, turn);
   const open = openInOrder(turn);
+  const edited = turn.calls.find(hasWaitingEdit);
+  if (edited?.edits?.waiting) {
+    yield* takeEdit(session, turn, edited, edited.edits.waiting);
+    return undefined;
+  }
   if (open.length === 0 || holdWrites(session, turn, open)) return undefined;
   if (mustReceiveFirst(session, open)) {
     yield* receive(session);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Reason } from "../../util/errors.ts";
-import { hasBadResult, isAwaiting, isOpen, isRejected, openRequest } from "../state/call.ts";
+import { hasBadResult, hasWaitingEdit, isAwaiting, isOpen, isRejected, openRequest } from "../state/call.ts";
 import { hasWakingMessage, idleStatusOf } from "../state/idle-status.ts";
 import { RECOVERIES } from "../state/limits.ts";
 import { openCalls } from "../state/run.ts";
@@ -113,6 +113,7 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
   // Whoever read a message or an interrupt may have stopped before acting on it.
   if (run.queue.length > 0 || run.interrupt || (idleStatusOf(run, now).wakeAt ?? Infinity) <= now) return false;
   const calls = openCalls(run);
+  if (calls.some(hasWaitingEdit)) return false;
   if (!run.delay) return calls[0] !== undefined && openRequest(calls[0]) !== undefined;
   const { identity, throttled } = run.delay;
   if (throttled) return yield* stillHasNoRoom(session);

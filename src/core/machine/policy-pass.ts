@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { OutcomeCode } from "../../util/codes.ts";
+import type { Json } from "../../util/json.ts";
 import type { Call, Verdict } from "../state/call.ts";
 import { asPolicySees, isInDoubt, openRequest } from "../state/call.ts";
 import type { ControlState, RunState, Turn } from "../state/run.ts";
@@ -40,6 +41,8 @@ export type Ruling =
 export type PassFacts = {
   readonly activeTools: readonly string[] | null;
   readonly gated: readonly number[];
+  /** What `policy.load` gave. */
+  readonly loaded: Json;
   readonly relatives: readonly RunState[];
 };
 
@@ -109,18 +112,18 @@ export class PolicyPass {
     if (typeof amounts === "string") return refusal(call, "DENIED", amounts);
     const byTool = { kind: "ask", reason: "The tool needs approval.", byTool: true } as const;
     const question = verdict.kind === "ask" ? verdict : gated.includes(call.index) ? byTool : undefined;
-    const wanted = question || call.approval.kind === "approved" || openRequest(call)?.byRuntime;
+    const wanted = question || call.edits?.made || call.approval.kind === "approved" || openRequest(call)?.byRuntime;
     if (barrier === "refused" && !wanted) return skipped(call, barrier);
     return { kind: "permit", key, question, repeats: earlier.made, amounts };
   }
 
   private verdictOn(call: Call): Verdict {
-    const { run, program } = this.session;
+    const { program } = this.session;
     const { task, state, now, limits } = this.input;
     const earlier = earlierCalls(this.turn, call)
       .filter((other) => !this.closed.has(other.index))
       .map(asPolicySees);
-    return program.authorize({ task, state, now, limits, call, earlier, facts: run.facts });
+    return program.authorize({ task, state, now, limits, call, earlier, facts: this.facts.loaded });
   }
 }
 

@@ -2,9 +2,9 @@
 
 import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf } from "../../journal/entry.ts";
-import type { Concern } from "../../journal/terms.ts";
+import type { Concern, Quorum } from "../../journal/terms.ts";
 import { clip } from "../../util/errors.ts";
-import type { Call } from "../state/call.ts";
+import { type Call, requestsOf } from "../state/call.ts";
 import type { Rejection, RunState } from "../state/run.ts";
 
 export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
@@ -23,11 +23,22 @@ export function standingRejection(run: RunState, relatives: readonly RunState[],
   return family.flatMap((owner) => owner.rejections.filter((each) => stands(owner, each)))[0];
 }
 
+/** The family's rejections of other calls to this tool. An edit of this call is not held against the input that it gave. */
+function rejectionsBeside(run: RunState, relatives: readonly RunState[], call: Call): Rejection[] {
+  const isOwn = ({ answer }: Rejection): boolean => requestsOf(call).some(({ pending }) => pending === answer.pending);
+  return [run, ...relatives].flatMap((owner) =>
+    owner.rejections.filter((each) => each.tool === call.tool && !isOwn(each)).reverse(),
+  );
+}
+
+/** Only the kind of people who said no can say yes to another try. */
+export function needsAfterRejections(run: RunState, relatives: readonly RunState[], call: Call): Quorum[] {
+  return rejectionsBeside(run, relatives, call).flatMap(({ needs = [] }) => needs);
+}
+
 /** Once a call to a tool has been rejected, the model must not get round that with other input. */
 export function rejectionConcern(run: RunState, relatives: readonly RunState[], call: Call): Concern | undefined {
-  const rejections = [run, ...relatives].flatMap((owner) =>
-    owner.rejections.filter(({ tool }) => tool === call.tool).reverse(),
-  );
+  const rejections = rejectionsBeside(run, relatives, call);
   // An operator's "no" comes first, since whoever chats with the run must not be the one to overrule it.
   const rejection = rejections.find(({ forOperators }) => forOperators) ?? rejections[0];
   if (!rejection) return undefined;

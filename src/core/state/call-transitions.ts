@@ -1,6 +1,8 @@
 // How each entry changes a call's two states. docs/architecture.md draws this table.
+
 import type { Entry, EntryOf } from "../../journal/entry.ts";
 import type { OutcomeCode } from "../../util/codes.ts";
+import { isMet } from "./approvers.ts";
 import { type Approval, type Attempt, type Call, requestsOf, WORKER_STOPPED } from "./call.ts";
 import { expect } from "./protocol-error.ts";
 
@@ -24,6 +26,12 @@ const TRANSITIONS: { readonly [K in CallEntry["kind"]]: Row<EntryOf<K>> } = {
     rule: "an answer follows its request",
     approval: { asked: toAnswered, approved: toRejected, void: toRejected, rejected: toRejected },
   },
+  edited: {
+    rule: "only a call that was asked about and never sent is edited",
+    attempt: { idle: same },
+    approval: { asked: toEdited, void: toVoid },
+  },
+  editRefused: { rule: "an edit follows its request", approval: { asked: approvedIfMet, void: same } },
   withdrawn: {
     rule: "only an open request is withdrawn",
     attempt: { idle: same, unknown: same },
@@ -80,31 +88,44 @@ function same<State>(state: State): State {
 type Requested = Exclude<Approval, { kind: "none" }>;
 
 function toAsked(_from: Approval, request: EntryOf<"asked">, call: Call): Approval {
-  return { kind: "asked", request, replaced: requestsOf(call) };
+  return { kind: "asked", request, replaced: requestsOf(call), given: [] };
 }
 
-function toAnswered(from: Requested, answer: EntryOf<"answered">): Approval {
-  const { request, replaced } = from;
-  const approves = answer.approved && answer.pending === request.pending;
-  return approves ? { kind: "approved", request, replaced, answer } : toRejected(from, answer);
+type Open = In<Approval, "asked">;
+
+function toAnswered(from: Open, answer: EntryOf<"answered">, call: Call): Approval {
+  if (!answer.approved || answer.pending !== from.request.pending) return toRejected(from, answer);
+  const open = { ...from, given: [...from.given, answer] };
+  return call.edits?.waiting ? open : approvedIfMet(open);
+}
+
+function approvedIfMet(from: Open): Approval {
+  const answer = from.given.at(-1);
+  return answer && isMet(from.request, from.given) ? { ...from, kind: "approved", answer } : from;
+}
+
+/** Other people approved the input as it was, so only the editor's word goes on. */
+function toEdited(from: Open, entry: EntryOf<"edited">, { edits }: Call): Approval {
+  return { ...toVoid(from, entry), ...(edits?.waiting && { edit: edits.waiting }) };
 }
 
 /** A rejection counts even if its request was replaced while it was on its way. An approval does not. */
-function toRejected({ request, replaced }: Requested, answer: EntryOf<"answered">): Approval {
+function toRejected({ request, replaced, given }: Requested, answer: EntryOf<"answered">): Approval {
   expect(!answer.approved, "a void request cannot be approved");
-  return { kind: "rejected", request, replaced, answer };
+  return { kind: "rejected", request, replaced, given, answer };
 }
 
 const VOID_BECAUSE = {
   decision: "The policy changed.",
   migrated: "The tool changed, and the input was migrated.",
+  edited: "The input was edited.",
   intent: "The policy had allowed it without an approval.",
 } as const;
 
-function toVoid(from: Requested, entry: EntryOf<"withdrawn" | keyof typeof VOID_BECAUSE>): Approval {
-  const { request, replaced } = from;
+function toVoid(from: Requested, entry: EntryOf<"withdrawn" | keyof typeof VOID_BECAUSE>): In<Approval, "void"> {
+  const { request, replaced, given } = from;
   const reason = entry.kind === "withdrawn" ? entry.reason : VOID_BECAUSE[entry.kind];
-  return { kind: "void", request, replaced, reason, answer: "answer" in from ? from.answer : null };
+  return { kind: "void", request, replaced, given, reason, answer: "answer" in from ? from.answer : null };
 }
 
 /** Older code cannot close a request that a newer policy made. */

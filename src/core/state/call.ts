@@ -24,6 +24,7 @@ export type Call = CallAddress & {
   readonly recheckOf: string | null;
 
   approval: Approval;
+  edits: Edits | null;
   attempt: Attempt;
   /** How often it has been dispatched. */
   attempts: number;
@@ -43,17 +44,34 @@ type Asked = EntryOf<"asked">;
 type Answered = EntryOf<"answered">;
 export type Intent = EntryOf<"intent">;
 
-/** The latest request for approval, and the ones that it replaced. */
-type Requests = { readonly request: Asked; readonly replaced: readonly Asked[] };
+/** The latest request for approval, and the ones that it replaced. `given` are the approvals of the latest. */
+type Requests = { readonly request: Asked; readonly replaced: readonly Asked[]; readonly given: readonly Answered[] };
 
 /** What people have been asked about the call, and what they said. */
 export type Approval =
   | { readonly kind: "none" }
   | (Requests & { readonly kind: "asked" })
   | (Requests & { readonly kind: "approved"; readonly answer: Answered })
-  /** The request no longer counts, whether or not it had been approved. */
-  | (Requests & { readonly kind: "void"; readonly reason: string; readonly answer: Answered | null })
+  /** The request no longer counts, whether or not it had been approved. `edit` stands as an approval of the next. */
+  | (Requests & {
+      readonly kind: "void";
+      readonly reason: string;
+      readonly answer: Answered | null;
+      readonly edit?: EntryOf<"edit">;
+    })
   | (Requests & { readonly kind: "rejected"; readonly answer: Answered });
+
+/** What approvers have done to a call's input. */
+export type Edits = {
+  /** One that has yet to be parsed and put to the policy. Until then the call is neither asked about nor sent. */
+  readonly waiting: EntryOf<"edit"> | null;
+  /** The tool or the request has changed under the latest edit. */
+  readonly outdated: boolean;
+  readonly refusals: number;
+  readonly refused: { readonly by: string | null; readonly reason: string } | null;
+  /** Who made the latest edit, and the input that the model had proposed. */
+  readonly made: { readonly by: string | null; readonly input: Json; readonly rawInput: Json } | null;
+};
 
 /** What has been sent, and what is known of it. `intent` is always the latest attempt's. */
 export type Attempt =
@@ -99,7 +117,13 @@ export type PolicyCall = { readonly tool: string; readonly input: Json };
 export type Verdict =
   | { readonly kind: "allow" }
   | { readonly kind: "deny"; readonly reason: string }
-  | { readonly kind: "ask"; readonly reason: string; readonly expiresInMs?: number };
+  | {
+      readonly kind: "ask";
+      readonly reason: string;
+      readonly expiresInMs?: number;
+      readonly role?: string;
+      readonly count?: number;
+    };
 
 export const WORKER_STOPPED = "Its worker stopped before a result was stored.";
 
@@ -149,9 +173,23 @@ export function hasWritten({ attempt, effect }: Call): boolean {
 }
 
 /** The request that a person may answer now. */
-export function openRequest({ approval, attempt }: Call): Asked | undefined {
+export function openRequest(call: Call): Asked | undefined {
+  return call.edits?.waiting ? undefined : unmetRequest(call);
+}
+
+/** The open request, or the one that opens again if a waiting edit is refused. */
+export function unmetRequest({ approval, attempt }: Call): Asked | undefined {
   const unsent = attempt.kind === "idle" || attempt.kind === "unknown";
   return approval.kind === "asked" && unsent ? approval.request : undefined;
+}
+
+export function hasWaitingEdit({ edits }: Call): boolean {
+  return Boolean(edits?.waiting);
+}
+
+/** A call that was ever dispatched keeps its idempotency key, which must not come to stand for other input. */
+export function isEditable({ attempt, recheckOf }: Call): boolean {
+  return attempt.intent === null && recheckOf === null;
 }
 
 /** Every request for approval so far, oldest first. */

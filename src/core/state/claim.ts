@@ -2,8 +2,8 @@
 
 import type { Entry } from "../../journal/entry.ts";
 import type { Once } from "../../journal/terms.ts";
+import { listedApprovers } from "./approvers.ts";
 import type { Call, CallAddress, Intent } from "./call.ts";
-import { answerOf } from "./call.ts";
 import { identityOf, wholeTenant } from "./identity.ts";
 import type { ControlState, RunState } from "./run.ts";
 import { callAt } from "./run.ts";
@@ -53,7 +53,7 @@ export function settlementOf(secret: string, run: RunState, entry: Entry): Write
   const { tool, key, approval } = intent;
   if (key === undefined && approval === undefined) return written;
   const keyIdentity = key === undefined ? null : identityOf(secret, wholeTenant(run.started.tenant), { tool, key });
-  const approvedBy = approval === undefined ? null : (answerOf(call)?.by ?? null);
+  const approvedBy = approval === undefined ? null : listedApprovers(call);
   return { ...written, listed: { tool, keyIdentity, approvedBy } };
 }
 

@@ -39,6 +39,8 @@ function inWords(concern: Concern): string {
       return sentence(
         `An earlier call to this tool was rejected${concern.by ? ` by ${concern.by}` : ""}${concern.reason ? `: ${concern.reason}` : ""}`,
       );
+    case "edited":
+      return `${concern.by ?? "An approver"} changed the input that the model proposed.`;
     case "message":
       return `Run ${concern.runId} has a message that its model has not read: ${concern.text}`;
   }

@@ -5,14 +5,14 @@ import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf, ProposedCall } from "../../journal/entry.ts";
 import { own } from "../../util/json.ts";
 import type { Approval, Attempt, Call, Intent, Verdict } from "./call.ts";
-import { asPolicySees, hasBadResult, isInDoubt, isOpen, outcomeOf, requestsOf } from "./call.ts";
+import { asPolicySees, hasBadResult, isInDoubt, isOpen, outcomeOf } from "./call.ts";
 import { type CallEntry, moveCall } from "./call-transitions.ts";
-import { isForOperators } from "./concerns.ts";
-import { MOST_CALLS_PER_TURN, MOST_KEPT } from "./limits.ts";
+import { dropEdit, settleEdit } from "./fold-answers.ts";
+import { MOST_CALLS_PER_TURN } from "./limits.ts";
 import { expect } from "./protocol-error.ts";
 import { keepsReservation } from "./reservations.ts";
 import type { ControlState, RunState, Turn } from "./run.ts";
-import { askableCalls, callAt, callId, earlierCalls } from "./run.ts";
+import { callAt, callId, earlierCalls } from "./run.ts";
 
 const NOT_ASKED: Approval = { kind: "none" };
 const NOT_SENT: Attempt = { kind: "idle", intent: null, cause: null };
@@ -58,6 +58,7 @@ function newCall(run: ControlState, turn: Turn, index: number, proposed: Propose
     restated: null,
     recheckOf,
     approval: NOT_ASKED,
+    edits: null,
     attempt: NOT_SENT,
     attempts: 0,
     tries: 0,
@@ -67,10 +68,18 @@ function newCall(run: ControlState, turn: Turn, index: number, proposed: Propose
   };
 }
 
-/** A held call that is proposed again keeps its request, and any answer to it. */
+/** A held call that is proposed again keeps its request, and any answer to it. An edit is such an answer. */
 function takeOverRequest(run: ControlState, turn: Turn, call: Call): void {
-  const held = run.held.find(({ tool, input }) => tool === call.tool && isDeepStrictEqual(input, call.input));
+  const proposed = ({ edits }: Call): boolean => !edits?.outdated && isDeepStrictEqual(edits?.made?.input, call.input);
+  const held = run.held.find(
+    (each) => each.tool === call.tool && (isDeepStrictEqual(each.input, call.input) || proposed(each)),
+  );
   if (!held) return;
+  if (held.edits) {
+    const { made } = held.edits;
+    call.edits = { ...held.edits, made: made && { by: made.by, input: call.input, rawInput: call.rawInput } };
+    if (proposed(held)) Object.assign(call, { input: held.input, rawInput: held.rawInput });
+  }
   call.approval = held.approval;
   turn.checkedAt = Math.min(turn.checkedAt, held.checkedAt ?? Infinity);
   run.held = run.held.filter((other) => other !== held);
@@ -85,32 +94,16 @@ export function addLateWrite(run: RunState, { turn, index, attempt }: EntryOf<"l
   run.lateWrites = [...run.lateWrites, { turn, index, attempt, attempts, sentAgain, tool, input, idempotencyKey }];
 }
 
-function answered(run: RunState, answer: EntryOf<"answered">): void {
-  const call = askedAbout(askableCalls(run), answer.pending);
-  expect(call, "an answer follows its request");
-  moveCall(call, answer);
-  if (answer.approved) return;
-  const { tool, input } = call;
-  const forOperators = requestsOf(call).some((each) => each.pending === answer.pending && isForOperators(each));
-  const inputDigest = shortDigest(canonical(input));
-  const all = [...run.rejections, { tool, inputDigest, answer, messages: run.messages.count, forOperators }];
-  // An old one only makes a person look at later calls to its tool, and the latest of its kind does that as well.
-  run.rejections = all.filter(
-    (each, at) =>
-      at >= all.length - MOST_KEPT ||
-      at === all.findLastIndex((other) => other.tool === each.tool && other.forOperators === each.forOperators),
-  );
-}
-
-export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "decision" }>): void {
-  if (entry.kind === "answered") {
-    answered(run, entry);
-    return;
-  }
+export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "decision" | "answered" }>): void {
   const { turn } = run;
   expect(turn, "calls belong to an open turn");
   const call = turn.calls[entry.call];
   expect(call && (isOpen(call) || entry.kind === "restated"), "a call has one outcome");
+  if (entry.kind === "edited" || entry.kind === "editRefused") {
+    settleEdit(run, call, entry);
+    return;
+  }
+  if (entry.kind === "refused") dropEdit(run, call);
   if (entry.kind === "intent") checkIntent(run, turn, call, entry);
   if (entry.kind === "held" && call.approval.kind !== "none") {
     // A message tells the model nothing about the evidence, so it does not restart the hour.
@@ -158,11 +151,6 @@ export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "de
   }
 }
 
-/** The call that a request for approval was about, even if the request has since been replaced. */
-export function askedAbout(calls: readonly Call[], pending: string): Call | undefined {
-  return calls.find((call) => requestsOf(call).some((request) => request.pending === pending));
-}
-
 /** The idempotency key that a call must be sent under, unless its identity is yet to give it one. */
 export function fixedKeyOf(run: ControlState, turn: Turn, call: Call): string | undefined {
   return call.attempt.intent?.idempotencyKey ?? (turn.keysByPosition ? callId(run, call) : undefined);
@@ -180,6 +168,8 @@ function checkIntent(run: ControlState, turn: Turn, call: Call, entry: Intent): 
   expect(!turn.calls.some(hasBadResult), "no effect follows a bad result");
   const ordered = (other: Call): boolean => !isOpen(other) || (other.effect === "read" && call.effect === "read");
   expect(call.recheckOf || turn.calls.slice(0, call.index).every(ordered), "writes go one at a time, in order");
+  expect(!call.edits?.waiting, "no call goes while an edit of it waits");
+  expect(!call.edits?.made || entry.approval !== undefined, "an edited call rests on an approval");
   const approved = call.approval.kind === "approved" ? call.approval.answer.pending : undefined;
   expect(entry.approval === undefined || entry.approval === approved, "an Intent rests on a live approval");
 }

@@ -7,6 +7,7 @@ import { own } from "../../util/json.ts";
 import { NO_USAGE, withChargeOf } from "./budget.ts";
 import { isAwaiting, isInDoubt } from "./call.ts";
 import { moveCall } from "./call-transitions.ts";
+import { applyAnswer, outdateEdits } from "./fold-answers.ts";
 import { addLateWrite, addRechecks, applyToCall, NO_HOLDS, proposeCalls } from "./fold-calls.ts";
 import { answer, callModel, closeTurn, NO_CALLS, NOT_STALLED, openTurn, suspend, transition } from "./fold-turns.ts";
 import { SHOWN_MESSAGES } from "./limits.ts";
@@ -160,6 +161,10 @@ function applyKind(run: RunState, entry: Entry): void {
       run.retry = null;
       run.segment = newSegment(run.position);
       return;
+    case "answered":
+    case "edit":
+      applyAnswer(run, entry);
+      return;
     case "lateWrite":
       addLateWrite(run, entry);
       return;
@@ -235,6 +240,7 @@ function decision(run: RunState, entry: EntryOf<"decision">): void {
   if (entry.base !== undefined) run.base = entry.base;
   run.budget = entry.budget ?? run.budget;
   run.newer = entry.newer ?? null;
+  outdateEdits(run, before);
   if (entry.decision === "RESUME_PENDING_INTENT") return;
 
   run.segment = newSegment(run.position);

@@ -1,7 +1,7 @@
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Call } from "./call.ts";
-import { hasBadResult, isAwaiting, isUncertain, openRequest } from "./call.ts";
+import { hasBadResult, hasWaitingEdit, isAwaiting, isUncertain, openRequest } from "./call.ts";
 import type { Pending } from "./pending.ts";
 import { pendingLateWrite, pendingOn } from "./pending.ts";
 import type { ControlState } from "./run.ts";
@@ -27,6 +27,7 @@ export function idleStatusOf(run: ControlState, now: number): IdleStatus {
   const bad = calls.find(hasBadResult)?.attempt;
   if (bad?.kind === "badResult") return { status: "blocked", reason: bad.failure };
   if (run.interrupt) return { status: run.queue.length > run.interrupt.unread ? "ready" : "suspended" };
+  if (calls.some(hasWaitingEdit)) return { status: "ready" };
 
   const requests = calls.flatMap((call) => openRequest(call) ?? []);
   const expiry = Math.min(...requests.map(({ expiresAt }) => expiresAt ?? Infinity));

@@ -1,12 +1,12 @@
 import type { Entry } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Call } from "./call.ts";
-import { hasBadResult, isAwaiting, isInDoubt, isOpen, openRequest, outcomeOf } from "./call.ts";
+import { hasBadResult, isAwaiting, isInDoubt, isOpen, outcomeOf } from "./call.ts";
 import { apply } from "./fold.ts";
-import { askedAbout } from "./fold-calls.ts";
+import { whyIgnored } from "./fold-answers.ts";
 import { lateWriteId, pendingId, uncertainId } from "./pending.ts";
 import type { RunState } from "./run.ts";
-import { askableCalls, callAt, openCalls } from "./run.ts";
+import { callAt, openCalls } from "./run.ts";
 
 /** The entry that an inbox item amounts to now. The run may have moved on since the item was posted. */
 export function entryFor(run: RunState, item: Item): Entry | undefined {
@@ -22,11 +22,10 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
       return run.cancel ? undefined : item;
     case "message":
       return run.cancel ? ignored(item, "The run was cancelled.") : item;
-    case "answered": {
-      // A rejection is final, so it holds even if the request was replaced while it was on its way.
-      const call = askedAbout(askableCalls(run), item.pending);
-      const applies = call && (!item.approved || openRequest(call)?.pending === item.pending);
-      return applies ? item : ignored(item, `Request ${item.pending} was no longer open.`);
+    case "answered":
+    case "edit": {
+      const reason = whyIgnored(run, item);
+      return reason === undefined ? item : ignored(item, reason);
     }
     case "resolution": {
       const { pending, by, madeAt } = item;

@@ -6,8 +6,9 @@ import { canonical, shortDigest } from "../../journal/canonical.ts";
 import { invariant } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { roughSize } from "../../util/json.ts";
+import { listedApprovers } from "./approvers.ts";
 import type { Call, CallAddress, Intent } from "./call.ts";
-import { answerOf, hasWritten } from "./call.ts";
+import { hasWritten } from "./call.ts";
 import type { RunState, Turn } from "./run.ts";
 import { brief, seenIn } from "./shown.ts";
 import { exchangeCount } from "./transcript.ts";
@@ -86,9 +87,7 @@ function pastCallOf(run: RunState, call: Call): PastCall | undefined {
     intent: intent
       ? { now: intent.now, idempotencyKey: intent.idempotencyKey, key: intent.key, once: intent.once }
       : undefined,
-    written: written
-      ? { approvedBy: intent?.approval === undefined ? undefined : (answerOf(call)?.by ?? null) }
-      : undefined,
+    written: written ? { approvedBy: intent?.approval === undefined ? undefined : listedApprovers(call) } : undefined,
     result: succeeded ? resultIn({ output: outcome.output, shown: done?.shown }) : undefined,
     repeated: repeated || undefined,
     child: child || undefined,

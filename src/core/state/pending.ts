@@ -1,6 +1,7 @@
 import { sha256 } from "../../journal/canonical.ts";
-import type { Concern } from "../../journal/terms.ts";
+import type { Concern, Quorum } from "../../journal/terms.ts";
 import type { Json } from "../../util/json.ts";
+import { approvalsOf } from "./approvers.ts";
 import type { Call, CallAddress } from "./call.ts";
 import { isUncertain, openRequest, requestsOf, WORKER_STOPPED } from "./call.ts";
 import { isForOperators, reasonOf } from "./concerns.ts";
@@ -28,6 +29,12 @@ export type Pending = {
   readonly late?: true;
   /** On an approval: what the runtime asks about, beyond the policy. `reason` has each in words. */
   readonly concerns?: readonly Concern[];
+  /** On an approval that not just any one person can give: each of these must be met. */
+  readonly needs?: readonly Quorum[];
+  /** With `needs`: who has approved so far. */
+  readonly approvers?: readonly string[];
+  /** On an approval: the latest edit of the call that was refused. */
+  readonly refusedEdit?: { readonly by: string | null; readonly reason: string };
   /** On an approval that concerns other runs or the store: do not show it to whoever chats with this run. */
   readonly forOperators?: true;
   /** On an approval: the model is reading a message first. The answer counts if it proposes the call again. */
@@ -116,6 +123,8 @@ export function pendingOn(run: ControlState, call: Call): Pending | undefined {
     ...about,
     reason: reasonOf(request),
     ...(request.concerns && { concerns: request.concerns }),
+    ...(request.needs && { needs: request.needs, approvers: approvalsOf(call).flatMap(({ by }) => by ?? []) }),
+    ...(call.edits?.refused && { refusedEdit: call.edits.refused }),
     ...(isForOperators(request) && { forOperators: true }),
     ...(run.held.includes(call) && { held: true }),
     ...(run.messages.count > 0 && { messages: latestMessages(run) }),

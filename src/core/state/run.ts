@@ -1,7 +1,7 @@
 import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { Head } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
-import type { Budget, Limits, Revision, Usage } from "../../journal/terms.ts";
+import type { Budget, Limits, Quorum, Revision, Usage } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import type { PolicyCall } from "./call.ts";
@@ -152,13 +152,15 @@ export type Evidence = Pick<Call, "tool" | "input" | "rawInput"> & {
   stale: boolean;
 };
 
-/** `messages` is how many the run had been sent by then. `forOperators` is about the request that was rejected. */
+/** `messages` is how many the run had been sent by then. `forOperators` and `needs` are about the request that was rejected. */
 export type Rejection = {
   readonly tool: string;
   readonly inputDigest: string;
   readonly answer: EntryOf<"answered">;
   readonly messages: number;
   readonly forOperators: boolean;
+  readonly needs?: readonly Quorum[];
+  readonly byEdit?: true;
 };
 
 export type LateWrite = CallAddress &

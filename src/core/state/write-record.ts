@@ -35,7 +35,7 @@ export type WriteChange =
   /** Raises the count and sets `last`. With `listed`, `runtime.writes` shows it. */
   | (Change & { readonly kind: "written"; readonly family: string; readonly listed?: ListedWrite });
 
-/** A write with a `keyIdentity` stays listed when its run is erased. `approvedBy` is null if nobody, or nobody named, did. */
+/** A write with a `keyIdentity` stays listed when its run is erased. `approvedBy` is what `listedApprovers` gives. */
 export type ListedWrite = {
   readonly tool: string;
   readonly keyIdentity: string | null;

@@ -52,6 +52,7 @@ const READS = [
   "prepare",
   "validate",
   "reread",
+  "parse",
   "context",
   "base",
   "facts",

@@ -3,7 +3,7 @@
 import type { Steps } from "../machine/action.ts";
 import { act } from "../machine/action.ts";
 import { Block, type Session } from "../machine/session.ts";
-import { type Call, openRequest } from "../state/call.ts";
+import { type Call, openRequest, unmetRequest } from "../state/call.ts";
 import { isOthersWrite } from "../state/concerns.ts";
 import type { ControlState } from "../state/run.ts";
 import { askableCalls } from "../state/run.ts";
@@ -13,14 +13,14 @@ import type { Fate } from "./call-fates.ts";
 export function* newerAsker({ run, program }: Session): Steps<ControlState["newer"]> {
   const asker = run.newer ?? { revision: run.revision.deployed ?? run.revision.digest, policy: run.revision.policy };
   const mayRelease = (call: Call): boolean => {
-    const [request, tool] = [openRequest(call), program.tools.get(call.tool)];
+    const [request, tool] = [unmetRequest(call), program.tools.get(call.tool)];
     return (
       asker.policy !== program.revision.policy ||
       (request?.byTool === true && !tool?.contract.needsApproval) ||
       (request?.concerns?.some(isOthersWrite) === true && tool?.once !== "tenant")
     );
   };
-  if (!askableCalls(run).some((call) => openRequest(call) && mayRelease(call))) return null;
+  if (!askableCalls(run).some((call) => unmetRequest(call) && mayRelease(call))) return null;
   const order = yield* act({ do: "revisions" });
   const today = order.indexOf(program.revision.deployed ?? program.revision.digest);
   // A revision that the store has not seen yet is the newest.

@@ -1,28 +1,33 @@
-// What people say to a run's pending requests. Each answer goes to the inbox, where the first for a request wins.
+// What people say to a run's pending requests. Each answer goes to the inbox, where the first for its slot wins.
 
+import { isDeepStrictEqual } from "node:util";
 import { jsonSchema, parserOf } from "../../agent/schema.ts";
-import { answerOf, STILL_AWAITED } from "../../core/state/call.ts";
-import { askedAbout } from "../../core/state/fold-calls.ts";
+import { approvalsOf, isAmong, needsSeveral, personOf, whyNotAllowed } from "../../core/state/approvers.ts";
+import { answerOf, type Call, isEditable, STILL_AWAITED } from "../../core/state/call.ts";
+import { askedAbout } from "../../core/state/fold-answers.ts";
 import { boundsOf } from "../../core/state/limits.ts";
-import type { Pending } from "../../core/state/pending.ts";
+import { type Pending, pendingOn } from "../../core/state/pending.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
+import { shortDigest } from "../../journal/canonical.ts";
 import { answerKey } from "../../journal/inbox.ts";
 import { clip, KeelsonError, sentence } from "../../util/errors.ts";
 import { isObject, type Json, own, toJson } from "../../util/json.ts";
 import { Validator } from "../../util/validator.ts";
-import type { Agents } from "../agents.ts";
-import type { IntactRun } from "../io/load-run.ts";
+import type { ReadDeps } from "../driver/reads.ts";
+import type { IntactRun, LoadedRun } from "../io/load-run.ts";
 import { loadLatest, tryLoadLatest } from "../io/load-run.ts";
-import type { Outbox } from "../io/outbox.ts";
 import { getRun, type Run, viewOf } from "../queries/run-view.ts";
+import { objectionTo } from "./edit-trial.ts";
 import type { InboxDeps } from "./inbox.ts";
 import { post, writable } from "./inbox.ts";
 
-type Deps = InboxDeps & { readonly agents: Agents; readonly outbox: Outbox };
+type Deps = InboxDeps & ReadDeps;
 
 export type By = { readonly by?: string };
 /** `roles` are those that the caller has found the person to have. */
 export type Approver = By & { readonly roles?: readonly string[] };
+/** With `input`, the person approves that in place of what the model proposed. */
+export type ApproveOptions = Approver & { readonly input?: unknown };
 export type Resolution = By & ({ readonly happened: true; readonly output?: unknown } | { readonly happened: false });
 
 export function signatureOf(
@@ -38,28 +43,81 @@ export async function answer(
   id: string,
   pendingId: string,
   approved: boolean,
-  options: Approver & { readonly reason?: string },
+  options: ApproveOptions & { readonly reason?: string },
 ): Promise<Run> {
   const validator = new Validator("INVALID_ARGUMENT", approved ? "approve" : "reject");
-  validator.object(options, ["by", "reason", "roles"]);
+  validator.object(options, ["by", "reason", "roles", ...(approved ? ["input"] : [])]);
   const signature = signatureOf(options, validator);
-  const { owner, pending } = await find(deps, id, pendingId, true);
+  const person = { by: signature.by, ...rolesIn(options, validator.at("roles")) };
+  const { owner, pending } = await find(deps, id, pendingId, approved ? "approve" : "reject");
   if (pending.kind !== "approval") throw wrongKind(pending, "resolve");
+  const unfit = whyNotAllowed(pending, person, approved);
+  if (unfit) {
+    const next = "Nothing was recorded. Have someone who may answer it do so, with their name and roles.";
+    throw new KeelsonError("NOT_ALLOWED", `Request ${pendingId} ${unfit}. ${next}`);
+  }
   if (approved && pending.expiresAt !== undefined && owner.now >= pending.expiresAt) {
     throw new KeelsonError(
       "APPROVAL_EXPIRED",
       `Request ${pendingId} expired at ${new Date(pending.expiresAt).toISOString()}. Resume the run, and it asks again on today's terms.`,
     );
   }
-  const posted = await post(deps, owner, answerKey(pendingId), {
-    kind: "answered",
-    pending: pendingId,
-    approved,
-    ...signature,
-    madeAt: owner.now,
-  });
-  if (!posted) throw alreadyAnswered(pendingId);
-  return owner.row.id === id && posted.children.length === 0 ? posted : getRun(deps.store, id);
+  const call = askedAbout(askableCalls(owner.run), pendingId) as Call;
+  const input = await editIn(deps, owner.run, call, pendingId, options.input);
+  const several = needsSeveral(pending);
+  if (approved && input === undefined && isAmong(approvalsOf(call), person)) throw alreadyApproved(pendingId);
+  const slot = slotFor(call, several, input !== undefined ? "edit" : approved && shortDigest(personOf(person)));
+  const signed = { pending: pendingId, ...person, ...(slot !== undefined && { slot }), madeAt: owner.now };
+  const item =
+    input === undefined
+      ? ({ kind: "answered", approved, ...signature, ...signed } as const)
+      : ({ kind: "edit", input, ...signed } as const);
+  const posted = await post(deps, owner, answerKey(pendingId, slot), item);
+  if (!posted)
+    throw several && approved && input === undefined ? alreadyApproved(pendingId) : alreadyAnswered(pendingId);
+  // Another approver may have raced with this one.
+  return owner.row.id === id && posted.children.length === 0 && !several ? posted : getRun(deps.store, id);
+}
+
+function rolesIn({ roles }: Approver, validator: Validator): { roles?: string[] } {
+  if (roles === undefined) return {};
+  validator.expect(Array.isArray(roles) && roles.length <= 1_000, "be a list of at most 1,000 roles");
+  return roles.length === 0 ? {} : { roles: Array.from(roles, (role) => validator.text(role, 256)) };
+}
+
+/**
+ * A request for one person has one slot. One for several has a slot for each approver, one for an edit and one for a
+ * rejection. A refused edit opens fresh slots, so that it uses up nobody's answer.
+ */
+function slotFor({ edits }: Call, several: boolean, approver: string | false): string | undefined {
+  const round = edits?.refusals ?? 0;
+  if (several) return approver ? `${round} ${approver}` : undefined;
+  return round > 0 ? String(round) : undefined;
+}
+
+/** Undefined if the input is left as it is. */
+async function editIn(
+  deps: Deps,
+  run: RunState,
+  call: Call,
+  pendingId: string,
+  given: unknown,
+): Promise<Json | undefined> {
+  if (given === undefined) return undefined;
+  const refuse = (problem: string): KeelsonError =>
+    new KeelsonError(
+      "EDIT_REFUSED",
+      `That edit of ${call.tool} was refused. ${sentence(problem)} Nothing was recorded, and request ${pendingId} is still open.`,
+    );
+  const tool = deps.agents.get(run.started.agent)?.tools.get(call.tool);
+  const input = toJson(given, boundsOf(run.limits, "argumentBytes", tool?.limits));
+  if (!input.ok) throw refuse(`It cannot be stored: ${input.problem}`);
+  if (isDeepStrictEqual(input.value, call.input)) return undefined;
+  if (!isEditable(call))
+    throw refuse("The call has been sent before, so it can only be approved as it is, or rejected.");
+  const objection = await objectionTo(deps, run.id, pendingId, input.value);
+  if (objection !== undefined) throw refuse(objection);
+  return input.value;
 }
 
 export async function resolve(deps: Deps, id: string, pendingId: string, resolution: Resolution): Promise<Run> {
@@ -67,7 +125,7 @@ export async function resolve(deps: Deps, id: string, pendingId: string, resolut
   validator.object(resolution, ["happened", "output", "by"]);
   validator.at("happened").expect(typeof resolution.happened === "boolean", "be true or false");
   const { by } = signatureOf({ by: resolution.by }, validator);
-  const { owner, pending } = await find(deps, id, pendingId, false);
+  const { owner, pending } = await find(deps, id, pendingId, "resolve");
   if (pending.kind === "approval") throw wrongKind(pending, "approve or reject");
   if (!resolution.happened) expectSettled(pending, owner.now, deps.outbox.awaits(pending.idempotencyKey));
   const result =
@@ -136,16 +194,18 @@ async function find(
   deps: Deps,
   id: string,
   pendingId: string,
-  approval: boolean,
+  verb: "approve" | "reject" | "resolve",
 ): Promise<{ owner: IntactRun; pending: Pending }> {
   const open: string[] = [];
-  const family = [await loadLatest(deps.store, id)];
+  const family: LoadedRun[] = [await loadLatest(deps.store, id)];
   for (const member of family) {
     if (member !== family[0] && !member.run) continue;
     const { pending: all } = viewOf(member);
-    const pending = all.find((each) => each.id === pendingId);
+    const pending =
+      all.find((each) => each.id === pendingId) ?? (verb === "reject" ? behindEdit(member.run, pendingId) : undefined);
     if (pending || !member.run || member.row.sealed) return { owner: writable(member), pending: pending as Pending };
-    if (approval && (await wasAnswered(deps, member.run, String(pendingId)))) throw alreadyAnswered(pendingId);
+    if (verb !== "resolve" && (await wasAnswered(deps, member.run, String(pendingId))))
+      throw alreadyAnswered(pendingId);
     // The error may be passed on to a chat, which must not learn the id of a request for operators.
     open.push(...all.map((each) => (each.forOperators ? "a request for operators" : each.id)));
     for (const child of liveChildren(member.run)) {
@@ -163,16 +223,32 @@ async function find(
   );
 }
 
+/** One person's edit does not close a request for several, so another can still reject it. */
+function behindEdit(run: RunState | undefined, pendingId: string): Pending | undefined {
+  const call = run && askedAbout(askableCalls(run), pendingId);
+  const pending = run && call?.edits?.waiting && !run.ending ? pendingOn(run, { ...call, edits: null }) : undefined;
+  return pending?.id === pendingId && needsSeveral(pending) ? pending : undefined;
+}
+
 /** The answer to a request that has been asked anew no longer stands. */
 async function wasAnswered({ store }: Deps, run: RunState, pendingId: string): Promise<boolean> {
   const call = askedAbout(askableCalls(run), pendingId);
-  return call ? answerOf(call)?.pending === pendingId : store.wasPosted(run.id, answerKey(pendingId));
+  return call
+    ? (call.edits?.waiting ?? answerOf(call))?.pending === pendingId
+    : store.wasPosted(run.id, answerKey(pendingId));
 }
 
 function alreadyAnswered(pendingId: string): KeelsonError {
   return new KeelsonError(
     "ALREADY_ANSWERED",
     `Request ${pendingId} has been answered, and the first answer stands. Get the run to see what it waits for now.`,
+  );
+}
+
+function alreadyApproved(pendingId: string): KeelsonError {
+  return new KeelsonError(
+    "ALREADY_ANSWERED",
+    `This person has already approved request ${pendingId}, and counts once. Someone else must approve it too.`,
   );
 }
 

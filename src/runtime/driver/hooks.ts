@@ -96,6 +96,16 @@ export class Hooks {
     });
   }
 
+  parse(name: string, input: Json): Promise<Gives<"parse">> {
+    const tool = this.agent.tools.get(name);
+    return this.bounded("SCHEMA_TIMEOUT", "A schema", async (): Promise<Reading> => {
+      const parsed = (await tool?.parseInput(input)) ?? { issue: "the tool is gone" };
+      if (parsed.issue !== undefined) return { issue: this.secrets.redact(parsed.issue).toWellFormed() };
+      const json = toJson(parsed.value, boundsOf(this.run.limits, "argumentBytes", tool?.limits));
+      return json.ok ? { value: json.value } : { issue: json.problem };
+    });
+  }
+
   base(): Promise<Gives<"base">> {
     return this.withContext("BASE_UNREADABLE", "base", async (input) => {
       const base: unknown = await this.agent.config.base?.({ ...input, task: this.built?.task });
@@ -108,8 +118,9 @@ export class Hooks {
     const { run, agent } = this;
     const load = agent.config.policy?.load;
     return this.withContext("FACTS_UNAVAILABLE", load ? "policy.load" : "needsApproval", async (input) => {
-      // Not only those being authorized: the others reach `authorize` in `earlier`.
-      const counted = run.turn?.calls.filter(countsForPolicy) ?? [];
+      // Not only those being authorized: the others reach `authorize` in `earlier`. An edit on trial stands in for its call.
+      const inTurn = run.turn?.calls.filter(countsForPolicy) ?? [];
+      const counted = inTurn.map((call) => calls.find(({ index }) => index === call.index) ?? call);
       const proposed = Object.freeze(counted.map((call) => callFor(agent.tools, asPolicySees(call)))) as never;
       const loaded = await load?.({ ...input, task: run.task, calls: proposed });
       const bounds = boundsOf(run.limits, "stateBytes");

@@ -116,6 +116,8 @@ export class Reads {
       }
       case "reread":
         return hooks.reread();
+      case "parse":
+        return hooks.parse(action.tool, action.input);
       case "context":
         return hooks.loadContext();
       case "base":

@@ -113,7 +113,7 @@ export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalRead
 }
 
 /** The run with its unread inbox items applied, so that whoever posted one sees its effect at once. */
-export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<LoadedRun> {
+export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<Holdable> {
   const stored = await loadRun(store, id, need);
   if (stored.run) for (const item of stored.items) applyItem(stored.run, item);
   return stored;

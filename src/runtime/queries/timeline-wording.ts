@@ -1,5 +1,6 @@
 // Each kind of entry in words, for the CLI and the console. A new kind needs a row in WORDING, and nothing else.
 
+import { approvalsOf, isMet, needsInWords } from "../../core/state/approvers.ts";
 import { type Call, isRejected } from "../../core/state/call.ts";
 import { reasonOf } from "../../core/state/concerns.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
@@ -33,7 +34,10 @@ export const REQUESTS_KEPT =
   "This code is older than the policy that asked, so open requests stay open until a person answers them.";
 
 /** Only an entry that is about a call is given one. */
-type Row<E> = (entry: E, call: E extends { call: number } | { kind: "answered" } ? Call : unknown) => Wording | null;
+type Row<E> = (
+  entry: E,
+  call: E extends { call: number } | { kind: "answered" | "edit" } ? Call : unknown,
+) => Wording | null;
 
 /** A row gives null where each view draws the turn, the reply or the call in its own way. */
 const WORDING: { readonly [K in Entry["kind"]]: Row<EntryOf<K>> } = {
@@ -68,12 +72,28 @@ const WORDING: { readonly [K in Entry["kind"]]: Row<EntryOf<K>> } = {
   asked: (entry, { tool }) => ({
     tone: "attention",
     title: `Approval asked for ${tool}${entry.again ? " again" : ""}`,
-    text: entry.again ? `${entry.again} ${reasonOf(entry)}` : reasonOf(entry),
+    text: [entry.again, reasonOf(entry), entry.needs && `(Needs ${needsInWords(entry.needs)}.)`]
+      .filter(Boolean)
+      .join(" "),
   }),
-  answered: (entry, { tool }) =>
+  answered: (entry, call) =>
     entry.approved
-      ? { tone: "good", title: `${tool} approved${by(entry)}` }
-      : { tone: "bad", title: `${tool} rejected${by(entry)}`, text: entry.reason },
+      ? {
+          tone: "good",
+          title: `${call.tool} approved${by(entry)}`,
+          ...(awaitsOthers(call) && { text: "More approvals are needed." }),
+        }
+      : { tone: "bad", title: `${call.tool} rejected${by(entry)}`, text: entry.reason },
+  edit: (entry, { tool }) => ({
+    tone: "plain",
+    title: `Other input given for ${tool}${by(entry)}`,
+    quote: { value: entry.input, field: "input" },
+  }),
+  edited: (_, { tool }) => ({
+    tone: "attention",
+    title: `${tool} was edited, and its earlier input counts as rejected`,
+  }),
+  editRefused: ({ reason }, { tool }) => ({ tone: "bad", title: `The edit of ${tool} was refused`, text: reason }),
   withdrawn: ({ reason }, { tool }) => ({ tone: "plain", title: `Approval no longer asked for ${tool}`, text: reason }),
   refused: ({ code, error }, call) => ({
     tone: code === "REPEATED" ? "attention" : "bad",
@@ -159,6 +179,10 @@ const WORDING: { readonly [K in Entry["kind"]]: Row<EntryOf<K>> } = {
 
 export function wordingOf({ entry, call }: Pick<TimelineEvent, "entry" | "call">): Wording | null {
   return (WORDING[entry.kind] as (entry: Entry, call: Call | undefined) => Wording | null)(entry, call);
+}
+
+function awaitsOthers(call: Call): boolean {
+  return call.approval.kind === "asked" && !isMet(call.approval.request, approvalsOf(call));
 }
 
 function routine(title: string, text?: string): Wording {

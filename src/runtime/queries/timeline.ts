@@ -2,8 +2,9 @@
 // and state changes are read from the core's fold. This file adds only what the fold does not keep, such as times.
 // It lets go of each turn when the next begins, so a view keeps what it needs of the earlier ones.
 
+import { approvalsOf } from "../../core/state/approvers.ts";
 import { NO_USAGE, roundUsd } from "../../core/state/budget.ts";
-import { type Call, isOpen, requestsOf, WORKER_STOPPED } from "../../core/state/call.ts";
+import { answerOf, type Call, isOpen, requestsOf, WORKER_STOPPED } from "../../core/state/call.ts";
 import { reasonOf } from "../../core/state/concerns.ts";
 import { apply, begin } from "../../core/state/fold.ts";
 import type { RunState } from "../../core/state/run.ts";
@@ -172,7 +173,7 @@ export class Timeline {
   }
 
   private callOf(entry: Entry): TimelineCall | undefined {
-    if (entry.kind === "answered") return this.requests.get(entry.pending)?.about;
+    if (entry.kind === "answered" || entry.kind === "edit") return this.requests.get(entry.pending)?.about;
     return "call" in entry ? this.openTurn?.calls[entry.call] : undefined;
   }
 
@@ -240,7 +241,7 @@ export class Timeline {
     else if (last && "cause" in call.attempt) last.cause ??= call.attempt.cause ?? undefined;
     if (isOpen(before) && (!isOpen(call) || call.attempt.kind === "badResult")) about.endedAt = at;
 
-    if (entry.kind === "migrated") about.migratedPosition = position;
+    if (entry.kind === "migrated" || entry.kind === "edited") about.migratedPosition = position;
     if (entry.kind === "observed" && entry.output !== undefined) about.outputPosition = position;
     if (entry.kind === "asked") {
       const { request, changes } = about;
@@ -249,10 +250,17 @@ export class Timeline {
       about.changes = [];
       this.requests.set(entry.pending, about.request);
     }
-    if (entry.kind === "answered") {
-      const request = this.requests.get(entry.pending);
-      if (request)
-        request.answer = { approved: entry.approved, by: entry.by, reason: entry.reason, at: happenedAt(entry) };
+    // One approval of several is not yet the request's answer.
+    const answer = entry.kind === "answered" || entry.kind === "editRefused" ? answerOf(call) : null;
+    const request = answer && this.requests.get(answer.pending);
+    if (answer && request) {
+      const by =
+        answer.approved && approvalsOf(call).length > 1
+          ? approvalsOf(call)
+              .map((each) => each.by)
+              .join(", ")
+          : answer.by;
+      request.answer = { approved: answer.approved, by, reason: answer.reason, at: answer.madeAt ?? at };
     }
   }
 }

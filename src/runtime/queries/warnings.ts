@@ -22,6 +22,8 @@ function titleOf(concern: Concern): string {
       return "This may have happened before the store was restored";
     case "rejected":
       return "An earlier call was rejected";
+    case "edited":
+      return "An approver changed the input";
     case "message":
       return "The model has not read a message";
   }

@@ -1,3 +1,4 @@
+import { approversIn } from "../../core/state/approvers.ts";
 import { identityOf, wholeTenant } from "../../core/state/identity.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
@@ -17,8 +18,10 @@ export type WriteSummary = {
   readonly tenant: string | null;
   readonly tool: string;
   readonly at: number;
-  /** Null if nobody approved it, or nobody who was named. */
+  /** The names in `approvers`, with commas between, or null if there are none. */
   readonly approvedBy: string | null;
+  /** Everyone who approved it and was named. */
+  readonly approvers: readonly string[];
 };
 
 /** Newest first. There are more while `cursor` is set. */
@@ -47,7 +50,18 @@ export async function writes(store: StoreClient, options: WritesOptions): Promis
     tool && key !== undefined ? identityOf(secret, wholeTenant(store.tenant), { tool, key: String(key) }) : undefined;
   const { rows, cursor } = await store.listWrites({ tool, keyIdentity, cursor: options.cursor ?? undefined, limit });
   return {
-    writes: rows.map(({ runId, tenant, tool, at, approvedBy }) => ({ runId, tenant, tool, at, approvedBy })),
+    writes: rows.map(({ runId, tenant, tool, at, approvedBy }) => ({
+      runId,
+      tenant,
+      tool,
+      at,
+      ...approvalFields(approvedBy),
+    })),
     ...(cursor !== undefined && { cursor }),
   };
+}
+
+function approvalFields(listed: string | null): Pick<WriteSummary, "approvedBy" | "approvers"> {
+  const approvers = approversIn(listed);
+  return { approvedBy: approvers.length > 0 ? approvers.join(", ") : null, approvers };
 }

@@ -26,6 +26,10 @@ const POLICIES = {
   "ask-v2": () => ask("a refund"),
   "ask-for-an-hour": () => ask("a refund", { expiresInMs: 3_600_000 }),
   "ask-over-20": ({ dollars }) => (dollars > 20 ? ask("over $20") : allow()),
+  "two-of-finance": ({ dollars }) => {
+    if (dollars > 500) return deny("over $500");
+    return ask("a refund", { role: "finance", count: dollars > 50 ? 2 : 1 });
+  },
   deny: () => deny("refunds are paused"),
 };
 

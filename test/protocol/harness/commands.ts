@@ -26,6 +26,14 @@ const COMMANDS: readonly Command[] = [
 
   [/^approve$/, (world) => answer(world, { kind: "answered", approved: true })],
   [/^reject$/, (world) => answer(world, { kind: "answered", approved: false })],
+  [
+    /^(\w+) of (\w+) (approves|rejects)$/,
+    (world, by, role, verb) => answer(world, { kind: "answered", approved: verb === "approves", by, roles: [role] }),
+  ],
+  [
+    /^(\w+) of (\w+) edits it to (.+)$/,
+    (world, by, role, call) => answer(world, { kind: "edit", input: proposedCall(call).input, by, roles: [role] }),
+  ],
   [/^resolve as happened$/, (world) => answer(world, { kind: "resolution", happened: true, ...RECEIPT })],
   [/^resolve as not happened$/, (world) => answer(world, { kind: "resolution", happened: false, ...NO_RESULT })],
   [/^send "(.+)"$/, (world, message) => world.inbox.push({ kind: "message", message })],
@@ -110,7 +118,7 @@ function proposedCall(words: string): ProposedCall {
 function answer(world: World, item: object): void {
   const [pending] = pendingOf(world.load());
   if (!pending) throw new Error("The run has no request to answer.");
-  world.inbox.push({ ...item, pending: pending.id, by: PERSON, madeAt: world.now } as never);
+  world.inbox.push({ by: PERSON, ...item, pending: pending.id, madeAt: world.now } as never);
 }
 
 function extend(world: World, name: string, total: string): void {

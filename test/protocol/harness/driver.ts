@@ -56,6 +56,7 @@ const ACTIONS: { readonly [K in Action["do"]]?: (drive: Drive, action: ActionOf<
     ok: true,
     value: { task: { value: session.run.task }, calls: new Map(), messageIssue: undefined },
   }),
+  parse: (_, { input }) => ({ ok: true, value: { value: input } }),
   prepare: () => ({ ok: true, value: { tokens: TOKENS.reserved, usd: 0 } }),
   model({ world }) {
     const { model } = world.settings;

@@ -14,6 +14,9 @@ const WORDS: { readonly [K in Entry["kind"]]?: (entry: EntryOf<K>) => string } =
   asked: ({ call, pending, again, concerns }) =>
     `ask ${pending} for call ${call}${concerns ? ` about: ${concerns.map(({ kind }) => kind).join(", ")}` : ""}${again ? ` (${again})` : ""}`,
   answered: ({ pending, approved, by }) => `${by} ${approved ? "approves" : "rejects"} ${pending}`,
+  edit: ({ pending, by, input }) => `${by} edits ${pending} to ${JSON.stringify(input)}`,
+  edited: ({ call }) => `call ${call} takes the edit`,
+  editRefused: ({ call, reason }) => `call ${call} refuses the edit: ${reason}`,
   refused: ({ call, code }) => `call ${call} is not run: ${code}`,
   held: ({ call, cause }) => `call ${call} is held for new ${cause === "message" ? "messages" : cause}`,
   delayed: ({ call, identity }) => `call ${call} waits for ${identity ? "another run" : "lost attempts to land"}`,

@@ -135,6 +135,7 @@ function followCall(entry: Entry, call: Call, by: Origin) {
   if (entry.kind === "refused" || entry.kind === "held") call.told = "error";
   if (entry.kind === "duplicate") call.told = "duplicate";
   if (entry.kind === "migrated") call.input = entry.input;
+  if (entry.kind === "edited") Object.assign(call, { input: entry.input, op: opOf(entry.input) });
   if (entry.kind === "intent") {
     call.intents.push(entry);
     call.doubted ??= entry;

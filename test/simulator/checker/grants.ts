@@ -19,6 +19,7 @@ export function freshGrants(books: Books): Rule {
   /** The limit that each process last read for each call, until an Intent uses it. */
   const limits = new Map<string, number>();
   const requests = new Map<string, Request>();
+  const edits = new Set<string>();
   const held = new Set<Call>();
   const rejected = new Set<Call | undefined>();
   const cancelled = new Set<string | undefined>();
@@ -40,15 +41,20 @@ export function freshGrants(books: Books): Rule {
     must(verdict.kind !== "deny", () => `${op} was granted, and policy ${by.release?.policy} denies it`);
     if (verdict.kind === "allow" && intent.approval === undefined) return;
     const [request, shown] = [requests.get(intent.approval ?? ""), books.approved.get(intent.approval ?? "")];
+    // The editor's own approval is of what they wrote, and no request had been shown for that.
+    const byEditor = request && edits.has(request.asked.pending);
     const handedOn = request && request.book === book && held.has(request.call) && request.call.tool === call.tool;
     if (handedOn) request.call = call;
-    must(request?.call === call && shown, () => `${op} needs an approval, and nobody gave it one`);
+    must(request?.call === call && (shown || byEditor), () => `${op} needs an approval, and nobody gave it one`);
     // The runtime's own concerns follow the policy's reason.
-    const sameReason = verdict.kind === "allow" || shown.reason.split(". ")[0] === verdict.reason;
+    const sameReason = verdict.kind === "allow" || shown?.reason.split(". ")[0] === verdict.reason;
     const same =
       sameReason &&
-      isDeepStrictEqual([shown.tool, shown.input, shown.concerns], [intent.tool, intent.input, request.asked.concerns]);
-    must(same, () => `${op} is not the call that its approver saw`);
+      isDeepStrictEqual(
+        [shown?.tool, shown?.input, shown?.concerns],
+        [intent.tool, intent.input, request.asked.concerns],
+      );
+    must(same || (byEditor && !shown), () => `${op} is not the call that its approver saw`);
     must(!request.voided && request.terms === termsOf(book, call), () => `${op} was approved under other terms`);
     must(intent.now < (request.asked.expiresAt ?? Infinity), () => `the approval of ${op} had expired`);
     const lapsed = intent.now >= (request.approvedAt ?? 0) + book.started.limits.approvalMs;
@@ -83,6 +89,10 @@ export function freshGrants(books: Books): Rule {
     },
     entry(entry, book, commit) {
       if (entry.kind === "intent") granted(entry, book, commit);
+      if (entry.kind === "answered" && entry.slot === "editor") {
+        edits.add(entry.pending);
+        Object.assign(requests.get(entry.pending) ?? {}, { approvedAt: entry.madeAt });
+      }
       if (entry.kind === "held") held.add(callOf(book, entry));
       if (entry.kind === "asked") {
         const call = callOf(book, entry);

@@ -1,5 +1,6 @@
 import type { Fact } from "../history.ts";
 import { wholeAnswers } from "./answers.ts";
+import { realApprovers } from "./approvers.ts";
 import { Books, Violation } from "./books.ts";
 import { oneHistory } from "./chains.ts";
 import { chargedFirst } from "./charges.ts";
@@ -33,6 +34,7 @@ const RULES = [
     fewFatalLoads,
     wholeAnswers,
     readsNeedNobody,
+    realApprovers,
   ],
 ];
 

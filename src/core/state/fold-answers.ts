@@ -1,0 +1,128 @@
+// The part of the fold that concerns what people say to a request: approvals, rejections and edits.
+
+import { canonical, shortDigest } from "../../journal/canonical.ts";
+import type { EntryOf } from "../../journal/entry.ts";
+import type { Revision } from "../../journal/terms.ts";
+import { own } from "../../util/json.ts";
+import { approvalsOf, isAmong, whyNotAllowed } from "./approvers.ts";
+import type { Call, Edits } from "./call.ts";
+import { isEditable, openRequest, requestsOf, unmetRequest } from "./call.ts";
+import { moveCall } from "./call-transitions.ts";
+import { isForOperators } from "./concerns.ts";
+import { MOST_KEPT } from "./limits.ts";
+import { expect } from "./protocol-error.ts";
+import { takesSameInput } from "./revision.ts";
+import type { ControlState, Rejection } from "./run.ts";
+import { askableCalls } from "./run.ts";
+import { brief } from "./shown.ts";
+
+type Answer = EntryOf<"answered" | "edit">;
+
+const NO_EDITS: Edits = { waiting: null, outdated: false, refusals: 0, refused: null, made: null };
+
+/** The call that a request for approval was about, even if the request has since been replaced. */
+export function askedAbout(calls: readonly Call[], pending: string): Call | undefined {
+  return calls.find((call) => requestsOf(call).some((request) => request.pending === pending));
+}
+
+function requestNamed(call: Call, pending: string): EntryOf<"asked"> {
+  return requestsOf(call).find((request) => request.pending === pending) as EntryOf<"asked">;
+}
+
+/** Why an answer does not count. The inbox passes such an answer over, and the fold refuses it. */
+export function whyIgnored(run: ControlState, answer: Answer): string | undefined {
+  const { pending } = answer;
+  const call = askedAbout(askableCalls(run), pending);
+  const closed = `Request ${pending} was no longer open.`;
+  if (!call) return closed;
+  const request = requestNamed(call, pending);
+  const approves = answer.kind === "edit" || answer.approved;
+  const unfit = whyNotAllowed(request, answer, approves);
+  if (unfit) return `Request ${pending} ${unfit}.`;
+  // A rejection is final, so it holds even if the request was replaced while it was on its way.
+  if (!approves) return undefined;
+  if (answer.kind === "edit") {
+    if (!isEditable(call)) return `The call of request ${pending} can no longer be edited.`;
+    // Without a request the call may be about to go as it is, and the editor has said no to that.
+    const unasked = call.approval.kind === "void" && !call.edits?.waiting;
+    return unasked || openRequest(call) === request ? undefined : closed;
+  }
+  // An approval that raced with an edit is kept, in case the edit is refused.
+  if (unmetRequest(call) !== request) return closed;
+  return isAmong(approvalsOf(call), answer) ? `${answer.by} had already approved request ${pending}.` : undefined;
+}
+
+export function applyAnswer(run: ControlState, answer: Answer): void {
+  expect(whyIgnored(run, answer) === undefined, "an answer follows its request, from someone who may give it");
+  const call = askedAbout(askableCalls(run), answer.pending) as Call;
+  if (answer.kind === "edit") {
+    call.edits = { ...(call.edits ?? NO_EDITS), waiting: answer, outdated: call.approval.kind === "void" };
+    return;
+  }
+  moveCall(call, answer);
+  if (answer.approved) return;
+  call.edits &&= { ...call.edits, waiting: null };
+  addRejection(run, call, answer, false);
+}
+
+/** Ends the wait of the call's edit. It is given the call before the entry has moved it. */
+export function settleEdit(run: ControlState, call: Call, entry: EntryOf<"edited" | "editRefused">): void {
+  const { edits } = call;
+  expect(edits?.waiting, "only a waiting edit is made or refused");
+  const { by } = edits.waiting;
+  if (entry.kind === "editRefused") {
+    call.edits = { ...edits, waiting: null, refusals: edits.refusals + 1, refused: { by, reason: entry.reason } };
+    moveCall(call, entry);
+    return;
+  }
+  expect(!edits.outdated, "an edit is made for the tool that its editor saw");
+  const { input, sent: rawInput = input } = entry;
+  addRejection(run, call, rejectionIn(edits.waiting, ""), true);
+  moveCall(call, entry);
+  const proposed = edits.made ?? call;
+  const made = { by, input: proposed.input, rawInput: proposed.rawInput };
+  Object.assign(call, { input, rawInput, edits: { ...edits, waiting: null, refused: null, made } });
+}
+
+/** The call ends before its edit was judged. The model must not then get the old input through by proposing it again. */
+export function dropEdit(run: ControlState, call: Call): void {
+  if (!call.edits?.waiting) return;
+  addRejection(run, call, rejectionIn(call.edits.waiting, ""), false);
+  call.edits = { ...call.edits, waiting: null };
+}
+
+/** An edit says no to the input that it replaces. */
+export function rejectionIn(edit: EntryOf<"edit">, more: string): EntryOf<"answered"> {
+  const { kind: _kind, input, slot: _slot, ...signed } = edit;
+  return {
+    kind: "answered",
+    ...signed,
+    approved: false,
+    reason: `They changed the input to ${brief(input, 400)}.${more}`,
+  };
+}
+
+/** An edit that was written for one version of a tool may mean something else to the next. */
+export function outdateEdits(run: ControlState, before: Revision): void {
+  for (const call of askableCalls(run)) {
+    if (!call.edits || takesSameInput(own(before.tools, call.tool), own(run.revision.tools, call.tool))) continue;
+    call.edits = { ...call.edits, outdated: true };
+  }
+}
+
+function addRejection(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): void {
+  const request = requestNamed(call, answer.pending);
+  const rejection: Rejection = {
+    tool: call.tool,
+    inputDigest: shortDigest(canonical(call.input)),
+    answer,
+    messages: run.messages.count,
+    forOperators: isForOperators(request),
+    ...(request.needs && { needs: request.needs }),
+    ...(byEdit && { byEdit }),
+  };
+  const all = [...run.rejections, rejection];
+  const kinds = all.map((each) => canonical([each.tool, each.forOperators, each.needs ?? null, each.byEdit ?? false]));
+  // An old one only makes a person look at later calls to its tool, and the latest of its kind does that as well.
+  run.rejections = all.filter((_, at) => at >= all.length - MOST_KEPT || at === kinds.lastIndexOf(kinds[at] as string));
+}
