@@ -4,7 +4,7 @@ import { Command, Option } from "commander";
 import { DEFAULT_STORE } from "../runtime/store-location.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { Invocation } from "./invocation.ts";
-import { duration, figures, integer, labels, statuses } from "./values.ts";
+import { duration, figures, integer, labels, signedInteger, statuses } from "./values.ts";
 
 /** Gets the command's arguments, and then its options. */
 type Handler = (cli: Invocation, ...given: never[]) => Promise<ExitCode>;
@@ -72,6 +72,7 @@ function declareDriving(declare: Declare): void {
     .option("--agent <name>", "which of the file's agents to start")
     .option("--budget <name=n>", "lower a budget, such as turns=10 (repeatable)", figures)
     .option("--label <key=value>", "label the run (repeatable)", labels)
+    .option("--priority <n>", "workers take higher ones first (default: 0)", signedInteger)
     .option("--detach", "only start it, for a worker to drive")
     .addOption(lease())
     .addOption(noInput());

@@ -35,3 +35,8 @@ export function statuses(text: string, earlier: readonly Status[] = []): Status[
   if (given.every((status) => status !== undefined)) return [...earlier, ...given];
   throw new InvalidArgumentError(`Choose among ${STATUSES.join(", ")}.`);
 }
+
+export function signedInteger(text: string): number {
+  if (!/^-?\d+$/.test(text)) throw new InvalidArgumentError("Give a whole number, such as 1 or -1.");
+  return Number(text);
+}

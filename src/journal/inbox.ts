@@ -17,10 +17,15 @@ const item = kinds({
     { turn: count, call: count, attempt: count, bytes: count },
     { ...resultFields, unsent: text, idempotencyKey: text },
   ),
-  /** Something that the run depends on has changed: a child has ended, or an ancestor has a message. */
-  nudge: closed({}),
+  /** Something that the run depends on has changed: a child has ended, or an ancestor has a message. `urgent` if a person set it off. */
+  nudge: closed({}, { urgent: flag }),
 });
 export type Item = Of<typeof item>;
+
+/** Whether a person is waiting for the run to read it. */
+export function isUrgent(posted: Item): boolean {
+  return posted.kind === "nudge" ? posted.urgent === true : posted.kind !== "late";
+}
 
 const envelope = closed({ format: count, digest, item, keyHash: text });
 

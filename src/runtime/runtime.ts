@@ -138,13 +138,13 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
         return viewOf(store.of(name));
       },
       run: operation((agent, task, given = {}) => {
-        argument("run").object(given, ["id", "budget", "labels", "signal", "onEvent"]);
+        argument("run").object(given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
         return driving(given, (how) =>
           start(starting, registered(agents, agent), task, given, { ...how, explicit: false }),
         );
       }) as Runtime["run"],
       start: operation(async (agent, task, given = {}) => {
-        argument("start").object(given, ["id", "budget", "labels"]);
+        argument("start").object(given, ["id", "budget", "labels", "priority"]);
         return start(starting, registered(agents, agent), task, given);
       }) as Runtime["start"],
       resume: operation(async (id, given = {}) => {

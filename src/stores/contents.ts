@@ -37,6 +37,8 @@ export type MovedRun = {
   readonly items: readonly KeptItem[];
   readonly inboxPosted: number;
   readonly inboxRead: number;
+  readonly priority?: number;
+  readonly urgent?: boolean;
 };
 
 /** A later page of a run's commits. It is added only to a run with this id and head, and replaces nothing. */

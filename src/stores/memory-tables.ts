@@ -5,6 +5,7 @@ import { EMPTY_FLEET, type Fleet } from "./embedded/fleet.ts";
 import { dueAt, type RunRecord } from "./embedded/rules.ts";
 import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "./embedded/tables.ts";
 import { type CounterData, eraseCounters, memoryCounters } from "./memory-counters.ts";
+import { emptyLine, type Line, memoryLine, moveInLine } from "./memory-line.ts";
 import { placeOf } from "./sorted.ts";
 import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState } from "./store.ts";
 import { Watchers } from "./watchers.ts";
@@ -37,6 +38,7 @@ type Kept = {
 type AgentIndex = {
   fleet: Fleet;
   readonly queue: Due[];
+  readonly line: Line;
   readonly waitingOnCode: Set<number>;
   readonly undelivered: Set<number>;
 };
@@ -54,6 +56,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     const index = data.agents.get(agent) ?? {
       fleet: EMPTY_FLEET,
       queue: [],
+      line: emptyLine(),
       waitingOnCode: new Set(),
       undelivered: new Set(),
     };
@@ -85,7 +88,8 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     const [was, is] = [before?.row.status, after?.row.status];
     if (row.parent !== null && was !== is) reindexChild(key, row.parent, was, is);
 
-    const { queue, waitingOnCode, undelivered } = indexOf(row.agent);
+    const { queue, line, waitingOnCode, undelivered } = indexOf(row.agent);
+    moveInLine(line, before, after);
     if (after?.onCode === "waiting") waitingOnCode.add(key);
     else waitingOnCode.delete(key);
     if (after?.undelivered) undelivered.add(key);
@@ -98,6 +102,12 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     const placeFor = (due: Due): number => placeOf(queue, (each) => byDue(each, due) < 0);
     if (from !== null) queue.splice(placeFor(entry(from)), 1);
     if (to !== null) queue.splice(placeFor(entry(to)), 0, entry(to));
+  }
+
+  function joinLine(key: number, now: number): void {
+    const before = kept(key).state;
+    kept(key).state = { ...before, linedAt: now };
+    reindex(before, before, kept(key).state);
   }
 
   return {
@@ -147,6 +157,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
       }
       return found;
     },
+    ...memoryLine((agent) => indexOf(agent).line, joinLine),
     queue: (agent, limit) => indexOf(agent).queue.slice(0, limit),
     waitingOnCode: (agent) => [...indexOf(agent).waitingOnCode].map((key) => kept(key).state),
     undelivered: (agent, limit) =>

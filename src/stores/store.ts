@@ -62,7 +62,9 @@ export interface Store {
   /** Takes one run's lease, due or not, unless a lease on it is still live. See `RunRow` for what a claim sets. */
   claim(id: string, options: { readonly leaseMs: number; readonly explicit: boolean }): Promise<Claim>;
   /**
-   * Takes the leases of up to `limit` runs whose `wakeAt` has come or whose lease has lapsed, longest due first.
+   * Takes the leases of up to `limit` runs whose `wakeAt` has come or whose lease has lapsed. If more are due, lapsed
+   * leases and undelivered notices go first, then runs with an unread `urgent` item, then by `priority`. Equals take turns
+   * by tenant, then by agent, longest due first. Every eighth turn goes round the tenants, whatever is urgent or higher.
    * An agent is passed over while a live presence holds a newer revision of it, or a live and working one holds the same
    * revision and reads a newer `format`.
    * `nextDueAt` is when the next other run of the agents not passed over falls due, if one will. It may be past.
@@ -172,6 +174,8 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly commits: readonly string[];
   /** Leased to the caller at epoch 1 and `running`, or else unleased at epoch 0. */
   readonly start: { readonly leaseMs: number } | { readonly status: Status; readonly due: boolean };
+  /** Higher is claimed first. Default 0. */
+  readonly priority?: number;
   /** For an import, or the child of a marked run. If the store gives a mark too, the later one wins. */
   readonly mark?: Mark | null;
   /** For an import. They are recorded only if the run is added. */
@@ -305,6 +309,8 @@ export type Post = {
   readonly body: string;
   /** Also set the status of an unleased run to `ready`. */
   readonly ready: boolean;
+  /** A person waits for it, so the run is claimed before others until it is released with its inbox read. */
+  readonly urgent?: boolean;
   /** Also clear the run's mark. */
   readonly unmark?: boolean;
 };

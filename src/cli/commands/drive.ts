@@ -26,6 +26,7 @@ type RunOptions = Driving & {
   readonly agent?: string;
   readonly budget?: Partial<Budget>;
   readonly label?: Record<string, string>;
+  readonly priority?: number;
   readonly detach?: boolean;
 };
 
@@ -43,18 +44,18 @@ export async function run(
       `The agent ${agent.name} has a taskSchema, so its task must be JSON: ${problem}. Nothing was started.`,
     );
   const task = await valueFor(compile(agent).parseTask, await givenText("task", given, options.file), notJson);
-  const { id, budget, label: labels } = options;
+  const { id, budget, label: labels, priority } = options;
 
   const work = async (runtime: Runtime): Promise<ExitCode> => {
     if (options.detach) {
-      const started = await runtime.start(agent, task, { id, budget, labels });
+      const started = await runtime.start(agent, task, { id, budget, labels, priority });
       await cli.print(started, async () => [headline(started), ...cli.next(await stepsFor(runtime, started, path))]);
       return EXIT.done;
     }
     // An error is ignored here, because starting the run reports a bad id.
     const stored = id === undefined ? undefined : await runtime.get(id).catch(() => undefined);
     return drive(cli, runtime, file, options, stored, (how) =>
-      runtime.run(agent, task, { id, budget, labels, ...how }),
+      runtime.run(agent, task, { id, budget, labels, priority, ...how }),
     );
   };
   return withRuntime(cli, "create", work, { agents: file.agents, onPending: file.onPending, leaseMs: options.lease });

@@ -81,6 +81,7 @@ function step(session: Session): Next | Steps {
     return waiting(wakes ? undefined : {});
   }
   if (run.stalled.turns >= run.limits.turnsWithoutProgress) throw noProgress(run.stalled.turns);
+  if (session.yielding && !run.turn) return waiting({ wakeAt: session.now });
   return run.recheck ? recheckEvidence(session) : callModel(session);
 }
 

@@ -76,6 +76,8 @@ export class Session {
   /** How far past `now` the store's clock may be once the next commit is acknowledged. */
   lagMs = 0;
   stopping = false;
+  /** Others wait for its slot, so it begins no new turn. */
+  yielding = false;
   readonly inbox: Item[] = [];
 
   /** Entries that are applied to `run` and not yet stored. */

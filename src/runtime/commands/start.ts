@@ -9,6 +9,7 @@ import type { EntryOf } from "../../journal/entry.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { newRow } from "../../stores/new-row.ts";
 import type { Labels, LoadPage, NewRun } from "../../stores/store.ts";
+import { MOST_PRIORITY } from "../../stores/turns.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, own, toJson } from "../../util/json.ts";
 import type { Stopper } from "../../util/stopper.ts";
@@ -27,6 +28,8 @@ export type StartOptions = {
   /** Lowers the agent's budget. */
   readonly budget?: Partial<Budget>;
   readonly labels?: Labels;
+  /** A whole number. Workers take higher ones first, and children inherit it. Default: 0. */
+  readonly priority?: number;
 };
 
 export type StartDeps = { readonly store: StoreClient; readonly presence: Presence; readonly stages: StageRunner };
@@ -34,7 +37,7 @@ export type StartDeps = { readonly store: StoreClient; readonly presence: Presen
 const MOST_LABELS = 64;
 const FIRST_COMMIT: LoadPage = { bytes: 1 };
 
-type Given = Pick<Identity, "id" | "labels" | "callerBudget">;
+type Given = Pick<Identity, "id" | "labels" | "callerBudget" | "priority">;
 
 /** `fresh` is absent if this very run was stored before. */
 type Created = { readonly id: string; readonly fresh?: { readonly row: Row; readonly run: RunState } };
@@ -78,7 +81,8 @@ function checkedOptions(agent: CompiledAgent, options: StartOptions): Given {
     validator.at("labels key").name(key),
     validator.at("labels").at(key).text(value, 1_024),
   ]);
-  return { id, labels: Object.freeze(Object.fromEntries(checked)), callerBudget };
+  const priority = validator.at("priority").integer(options.priority ?? 0, -MOST_PRIORITY, MOST_PRIORITY);
+  return { id, ...(priority !== 0 && { priority }), labels: Object.freeze(Object.fromEntries(checked)), callerBudget };
 }
 
 async function parseTask(agent: CompiledAgent, task: unknown): Promise<Pick<Identity, "task" | "sent">> {

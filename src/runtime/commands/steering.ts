@@ -77,7 +77,7 @@ async function tellDescendants(deps: Deps, run: ControlState, key: string): Prom
   // The run may have begun its first child since it was read, so the store is asked in any case.
   if (!Object.values(run.revision.tools).some(({ agent }) => agent !== undefined)) return;
   for await (const id of liveDescendants(deps.store, run.id)) {
-    await deps.store.post(id, `ancestor:${run.id}:${key}`, { kind: "nudge" });
+    await deps.store.post(id, `ancestor:${run.id}:${key}`, { kind: "nudge", urgent: true });
     await deps.leases.look(deps.store.addressOf(id));
   }
 }

@@ -184,6 +184,7 @@ async function add(store: StoreClient, exported: ExportedRun, pastWrites: readon
     head,
     commits,
     start,
+    priority: run.started.priority,
     mark,
     pastWrites,
     shared,

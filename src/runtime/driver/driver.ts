@@ -51,14 +51,18 @@ export class Driver {
     const { lease, session, memory } = this.parts;
     const { time } = deps.store;
     const steps = machine(session);
+    // A run that is slow to load must still get somewhere before it makes way.
+    let hadTurn = false;
     for (let result: unknown; ; ) {
       session.now = time.earliest();
       session.lagMs = Math.max(0, time.latest() - session.now) + Math.ceil(2 * this.committer.commitMs);
       session.stopping = lease.stopping;
+      session.yielding = lease.yielding && hadTurn;
       const step = steps.next(result);
       if (step.done) return;
       // A commit is tried even so: it may hold a result, and the store has the last word on the lease.
       if (lease.lost && step.value.do !== "commit" && step.value.do !== "dispatch") throw new LeaseLost();
+      hadTurn ||= step.value.do === "model";
       result = this.perform(step.value);
       if (result instanceof Promise) result = await result;
       if (step.value.do === "model") memory?.weigh(lease, session.run);

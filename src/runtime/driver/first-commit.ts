@@ -19,7 +19,7 @@ type Deps = { readonly store: StoreClient; readonly stages: StageRunner };
 
 export type Identity = Pick<
   EntryOf<"started">,
-  "id" | "task" | "sent" | "labels" | "callerBudget" | "parent" | "priority"
+  "id" | "task" | "sent" | "labels" | "callerBudget" | "priority" | "parent" | "priority"
 >;
 
 /** A run's first commit, and the state that it amounts to. */
@@ -49,7 +49,19 @@ export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: 
   const { text, head, shared } = encodeCommit(NO_HEAD, { at: now, entries: [started], usage: {} });
   const run = begin(started);
   endCommit(run, head, FORMAT, text);
-  return { run, stored: { id, agent: agent.name, parent: parent?.id ?? null, labels, head, commits: [text], shared } };
+  return {
+    run,
+    stored: {
+      id,
+      agent: agent.name,
+      parent: parent?.id ?? null,
+      labels,
+      head,
+      commits: [text],
+      shared,
+      priority: identity.priority,
+    },
+  };
 }
 
 /** A file of the task is recorded by its number, so that it is stored once. */

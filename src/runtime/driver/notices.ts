@@ -57,10 +57,11 @@ export class Notifier {
     const { id, epoch } = lease;
     const store = this.deps.store.of(lease.row.tenant);
     const failed = new Set<string>();
+    const nudge = { kind: "nudge", ...(lease.urgent && { urgent: true }) } as const;
     try {
       if (notices.parent !== undefined) {
         if (!(await this.hasLiveChild(store, notices.parent)))
-          await store.post(notices.parent, `child:${id}:${epoch}`, { kind: "nudge" }, true);
+          await store.post(notices.parent, `child:${id}:${epoch}`, nudge, true);
         await store.markDelivered({ id, epoch }, "", wakeAt);
       }
       if (notices.pending.length === 0) return;

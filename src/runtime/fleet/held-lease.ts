@@ -1,5 +1,5 @@
 import { damaged, JournalError } from "../../journal/commit.ts";
-import { type Item, openItem } from "../../journal/inbox.ts";
+import { type Item, isUrgent, openItem } from "../../journal/inbox.ts";
 import type { InboxItem, Lease } from "../../stores/store.ts";
 import { addressOf } from "../../util/address.ts";
 import type { Row } from "../io/row.ts";
@@ -19,6 +19,10 @@ export class HeldLease implements Lease {
   lost = false;
   stopping = false;
   cancelled = false;
+  /** It should release the run at the end of a turn, since others wait for its slot. */
+  yielding = false;
+  /** A person is waiting on this run, and so on the parent that it wakes. */
+  urgent = false;
   /** An inbox item could not be read. */
   damage: JournalError | undefined;
   /** Since when the holder has been in a wait that an inbox item should cut short. */
@@ -42,6 +46,7 @@ export class HeldLease implements Lease {
 
   deliverTo(items: Item[], last: number): void {
     this.inbox = { items, last };
+    this.urgent = items.some(isUrgent);
     this.cancelled = items.some(({ kind }) => kind === "cancel");
   }
 
@@ -55,6 +60,7 @@ export class HeldLease implements Lease {
         const item = openItem(this.address, stored);
         inbox.items.push(item);
         inbox.last = n;
+        this.urgent ||= isUrgent(item);
         this.cancelled ||= item.kind === "cancel";
         this.tell(item.kind === "cancel" || item.kind === "interrupt" ? item.kind : "item");
       } catch (thrown) {

@@ -9,6 +9,10 @@ export class Slots {
     this.onFree = onFree;
   }
 
+  get wanted(): boolean {
+    return this.waiting.length > 0;
+  }
+
   acquire(): Promise<void> {
     if (this.free === 0) return new Promise((resolve) => this.waiting.push(resolve));
     this.free--;

@@ -11,6 +11,7 @@ import type { Leases } from "./leases.ts";
 import { Memory } from "./memory.ts";
 import type { Presence } from "./presence.ts";
 import { Slots } from "./slots.ts";
+import { TimeSlices } from "./time-slices.ts";
 
 /** Hints can be lost, so the store is asked at least this often. */
 const POLL_MS = 1_000;
@@ -46,6 +47,7 @@ export class Worker {
   private readonly mostHeld: number;
   private readonly slots: Slots;
   private readonly memory: Memory;
+  private readonly slices: TimeSlices;
   /** The last look found no room to claim. */
   private cramped = false;
   private readonly driving = new Map<HeldLease, Promise<void>>();
@@ -64,6 +66,7 @@ export class Worker {
     );
     this.mostHeld = concurrency + MOST_ASLEEP;
     this.stopper = stopper;
+    this.slices = new TimeSlices(deps.clock);
     this.suspects = new CrashIsolation(deps);
   }
 
@@ -103,7 +106,8 @@ export class Worker {
   private async claim(): Promise<number> {
     const { presence, store, leases } = this.deps;
     this.cramped = this.room() === 0;
-    if (this.cramped) return POLL_MS;
+    if (this.cramped) return this.slices.review(() => this.othersWait()).then(() => POLL_MS);
+    this.slices.withdraw();
     await presence.begin();
     // After an outage or a pause, its own runs look abandoned.
     if (store.connection.fault?.code === "STORE_UNAVAILABLE" || leases.anyLapsed()) await leases.renewAll();
@@ -122,6 +126,13 @@ export class Worker {
     return Math.max(SOONEST_MS, Math.min(POLL_MS, (nextDueAt ?? Infinity) - now));
   }
 
+  private async othersWait(): Promise<boolean> {
+    const { presence, store, notifies } = this.deps;
+    if (this.slots.wanted) return true;
+    const { nextDueAt, now } = await store.connection.claimDue(presence.agents, 0, notifies);
+    return (nextDueAt ?? Infinity) <= now;
+  }
+
   private graceMs(): number {
     const { store, clock } = this.deps;
     const { outage } = store.connection;
@@ -134,6 +145,7 @@ export class Worker {
     const lease = deps.leases.hold(row);
     if (this.stopper.stopped) lease.stop();
     const agent = deps.agents.get(row.agent);
+    this.slices.begin(lease);
     const driven = slots
       .acquire()
       .then(() =>
@@ -146,6 +158,7 @@ export class Worker {
         this.driving.delete(lease);
         memory.free(lease);
         slots.release();
+        if (this.slices.end(lease)) this.look();
       });
     this.driving.set(lease, driven);
   }

@@ -1,6 +1,6 @@
 import type { RunState } from "../../core/state/run.ts";
 import { FORMAT } from "../../journal/commit.ts";
-import { type Item, sealItem } from "../../journal/inbox.ts";
+import { type Item, isUrgent, sealItem } from "../../journal/inbox.ts";
 import { Texts } from "../../journal/packing.ts";
 import { isMovingIn } from "../../stores/state.ts";
 import type {
@@ -235,7 +235,9 @@ export class StoreConnection {
   }
 
   post(id: string, key: string, item: Item, ready = false, unmark = false): ReturnType<Store["post"]> {
-    return this.write(() => this.store.post(id, { key, body: sealItem(id, key, item), ready, unmark }));
+    return this.write(() =>
+      this.store.post(id, { key, body: sealItem(id, key, item), ready, unmark, urgent: isUrgent(item) }),
+    );
   }
 
   /** Tries an idempotent operation until it succeeds, fails for good, or has taken as long as a lease. */

@@ -70,9 +70,9 @@ function runsAfter(tables: Tables, place: string): ContentsPage {
 }
 
 function movedRun(tables: Tables, run: RunRecord, commits: readonly string[]): MovedRun {
-  const { inboxPosted, inboxRead } = run;
+  const { inboxPosted, inboxRead, priority, urgent } = run;
   const row = { ...run.row, sealed: run.row.sealed && run.released !== SEALED_BY_MOVE };
-  return { row, commits, items: tables.allItems(run), inboxPosted, inboxRead };
+  return { row, commits, items: tables.allItems(run), inboxPosted, inboxRead, priority, urgent };
 }
 
 /** Gives the ids of the runs that were left out. */
@@ -102,8 +102,18 @@ function addCommits(tables: Tables, { id, head, after, commits }: MoreCommits): 
   for (const [index, text] of commits.entries()) tables.addCommit(run, after + index + 1, text);
 }
 
-function addRun(tables: Tables, { row, commits, items, inboxPosted, inboxRead }: MovedRun): void {
-  const run = tables.insert({ row, inboxPosted, inboxRead, onCode: null, released: null, undelivered: false });
+function addRun(tables: Tables, moved: MovedRun): void {
+  const { row, commits, items, inboxPosted, inboxRead, priority = 0, urgent = false } = moved;
+  const place = { priority, urgent, linedAt: null };
+  const run = tables.insert({
+    row,
+    inboxPosted,
+    inboxRead,
+    ...place,
+    onCode: null,
+    released: null,
+    undelivered: false,
+  });
   for (const [index, text] of commits.entries()) tables.addCommit(run, index + 1, text);
   for (const item of items) tables.addItem(run, item);
 }

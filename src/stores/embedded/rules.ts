@@ -17,6 +17,10 @@ export type RunRecord = {
   readonly released: string | null;
   /** Its release left a notice that no handler has taken. */
   readonly undelivered: boolean;
+  readonly priority: number;
+  readonly urgent: boolean;
+  /** When it was last seen to be due, if that was after it was made. See line.ts. */
+  readonly linedAt: number | null;
 };
 
 /** When a worker may next take the run: as its lease lapses, or as it wakes. */
@@ -32,6 +36,9 @@ export function created(fresh: NewRun, itemsRead: number, mark: Mark | null, now
     onCode: null,
     released: null,
     undelivered: false,
+    priority: fresh.priority ?? 0,
+    urgent: false,
+    linedAt: null,
   };
 }
 
@@ -83,6 +90,8 @@ export function appended(run: RunRecord, append: Append, now: number): RunRecord
     onCode: onCode ? "waiting" : null,
     released: releaseMark(append),
     undelivered,
+    urgent: run.urgent && owed,
+    linedAt: now,
     row: {
       ...row,
       status,
@@ -93,11 +102,11 @@ export function appended(run: RunRecord, append: Append, now: number): RunRecord
   };
 }
 
-export function posted(run: RunRecord, { ready, unmark }: Post, now: number): RunRecord {
+export function posted(run: RunRecord, { ready, unmark, urgent }: Post, now: number): RunRecord {
   const row = unmark ? { ...run.row, mark: null } : run.row;
-  const inboxPosted = run.inboxPosted + 1;
-  if (row.leaseUntil !== null) return { ...run, inboxPosted, row };
-  return { ...run, inboxPosted, row: { ...row, status: ready ? "ready" : row.status, wakeAt: dueBy(row.wakeAt, now) } };
+  const told = { ...run, inboxPosted: run.inboxPosted + 1, urgent: run.urgent || urgent === true, linedAt: now };
+  if (row.leaseUntil !== null) return { ...told, row };
+  return { ...told, row: { ...row, status: ready ? "ready" : row.status, wakeAt: dueBy(row.wakeAt, now) } };
 }
 
 export function markedDelivered(run: RunRecord, lease: Lease, delivered: string, wakeAt: number | null): RunRecord {

@@ -18,9 +18,11 @@ import type {
   Store,
   StoreState,
 } from "../store.ts";
+import { turnKeeper } from "../turns.ts";
 import { contentsAt } from "./contents.ts";
 import { counterOf, countersAfter, keepCounters, sweepPermits } from "./counters.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
+import { inTurn } from "./line.ts";
 import { takePage } from "./page.ts";
 import {
   appended,
@@ -45,6 +47,8 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
   const writeUnchecked = <T>(work: (now: number) => T): Promise<T> => tables.write(() => work(clock.now()));
   const write = <T>(work: (now: number, state: StoreState) => T): Promise<T> =>
     writeUnchecked((now) => work(now, checkedState(tables, now)));
+
+  const turnsOf = turnKeeper();
 
   function unreadOf(run: RunRecord, after: number): InboxItem[] {
     return run.inboxPosted > after ? tables.items(run, Math.max(after, run.inboxRead)) : [];
@@ -115,15 +119,23 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
     return "posted";
   }
 
-  function queueOf(agent: string, limit: number, notifies: boolean | undefined, now: number): Due[] {
-    const queue = tables.queue(agent, limit);
-    if (!notifies) return queue;
-    const notices = tables.undelivered(agent, limit).filter(({ row }) => (dueAt(row) ?? Infinity) > now);
+  function withNotices(agent: string, queue: Due[], limit: number, now: number): Due[] {
+    const notices = noticesOf(agent, limit, now);
     const ids = new Set(notices.map(({ row }) => row.id));
     return [
       ...queue.filter(({ id }) => !ids.has(id)),
       ...notices.map(({ key, row }) => ({ id: row.id, key, at: now })),
     ];
+  }
+
+  /** The runs that go before the line. */
+  function aheadOf(agent: string, limit: number, notifies: boolean | undefined, now: number): string[] {
+    const notices = notifies ? noticesOf(agent, limit, now) : [];
+    return [...tables.lapsed(agent, now, limit), ...notices.map(({ row }) => row.id)];
+  }
+
+  function noticesOf(agent: string, limit: number, now: number): RunRecord[] {
+    return tables.undelivered(agent, limit).filter(({ row }) => (dueAt(row) ?? Infinity) > now);
   }
 
   return {
@@ -201,18 +213,25 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
       write((now, state) => {
         if (isMovingIn(state)) return { now, state, rows: [], nextDueAt: null };
         const current = agents.filter((held) => !isPassedOver(tables.fleet(held.agent), held, format, now));
-        const queue = [...new Set(current.map(({ agent }) => agent))]
-          .flatMap((agent) => queueOf(agent, limit + 1, notifies, now))
-          .sort(byDue);
-        const rows = queue
-          .slice(0, limit)
-          .filter(({ at }) => at <= now)
-          .map(({ id }) => {
-            const run = tables.find(id);
-            invariant(typeof run !== "string", "a queued run exists");
-            return take(run, leaseMs, false, now);
-          });
-        return { now, state, rows, nextDueAt: queue[rows.length]?.at ?? null };
+        const queues = [...new Set(current.map(({ agent }) => agent))].sort().map((agent) => {
+          const own = tables.queue(agent, limit + 1);
+          const all = notifies ? withNotices(agent, own, limit + 1, now) : own;
+          return { agent, all, due: own.filter(({ at }) => at <= now).length };
+        });
+        const queue = queues.flatMap(({ all }) => all).sort(byDue);
+        let ids: Iterable<string> = queue.filter(({ at }) => at <= now).map(({ id }) => id);
+        if (queues.reduce((sum, { due }) => sum + due, 0) > limit) {
+          const busy = queues.filter(({ all }) => all.some(({ at }) => at <= now)).map(({ agent }) => agent);
+          const ahead = busy.flatMap((agent) => aheadOf(agent, limit, notifies, now));
+          ids = inTurn(tables, turnsOf(agents), { agents: busy, ahead, oldest: queue[0]?.id ?? "", now });
+        }
+        const taken = new Map<string, RunRow>();
+        for (const id of limit > 0 ? ids : []) {
+          const run = tables.find(id);
+          invariant(typeof run !== "string", "a queued run exists");
+          if (taken.set(id, take(run, leaseMs, false, now)).size === limit) break;
+        }
+        return { now, state, rows: [...taken.values()], nextDueAt: queue.find(({ id }) => !taken.has(id))?.at ?? null };
       }),
 
     renew: (leases, leaseMs) => write((now) => ({ now, leases: leases.map((each) => renewOne(each, now + leaseMs)) })),

@@ -14,6 +14,7 @@ import type { Listener } from "../watchers.ts";
 import type { KeptRecord, WriteRow, WritesQuery } from "../writes.ts";
 import type { CounterTables } from "./counters.ts";
 import type { Fleet } from "./fleet.ts";
+import type { LineTables } from "./line.ts";
 import type { RunRecord } from "./rules.ts";
 
 export type Due = { readonly id: string; readonly key: number; readonly at: number };
@@ -27,7 +28,7 @@ export type Loss = Omit<Restore, "at">;
 export type KeyedWrite = { readonly key: number; readonly row: WriteRow };
 
 /** Synchronous storage inside this process. It keeps and finds things, and knows none of the rules. */
-export interface Tables extends CounterTables {
+export interface Tables extends LineTables, CounterTables {
   /** The transactions that every other call happens in. `work` is run again if another process was in the way. */
   read<T>(work: () => T): Promise<T>;
   write<T>(work: () => T): Promise<T>;

@@ -16,7 +16,7 @@ export function pageBytes(bytes: number = Number.POSITIVE_INFINITY): number {
 
 export function newRunRecords(runs: readonly NewRun[]): object[] {
   let texts = 0;
-  return runs.map(({ id, agent, parent, labels, head, commits, start, mark, keys }, index) => {
+  return runs.map(({ id, agent, parent, labels, head, commits, start, priority, mark, keys }, index) => {
     texts += commits.length;
     return {
       place: index + 1,
@@ -27,6 +27,7 @@ export function newRunRecords(runs: readonly NewRun[]): object[] {
       fingerprints: labelFingerprints(labels),
       seq: head.seq,
       digest: head.digest,
+      priority,
       mark,
       key_hashes: [...new Set(keys)].map(fingerprint),
       texts_before: texts - commits.length,
@@ -170,7 +171,7 @@ function commitsRecord({ head, ...rest }: MoreCommits): object {
   return { ...rest, ...head };
 }
 
-function movedRunRecord({ row, commits, items, inboxPosted, inboxRead }: MovedRun): object {
+function movedRunRecord({ row, commits, items, inboxPosted, inboxRead, priority, urgent }: MovedRun): object {
   const { head, labels, quarantine, leaseUntil, wakeAt, createdAt, updatedAt, ...rest } = row;
   return {
     ...rest,
@@ -184,6 +185,8 @@ function movedRunRecord({ row, commits, items, inboxPosted, inboxRead }: MovedRu
     updated_at: updatedAt,
     inbox_posted: inboxPosted,
     inbox_read: inboxRead,
+    priority,
+    urgent,
     commits,
     items,
   };

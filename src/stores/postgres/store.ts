@@ -6,6 +6,7 @@ import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { storeFault } from "../faults.ts";
 import { labelFingerprints } from "../labels.ts";
 import type { AppendResult, RunRow, Stated, Store, StoredRun, Timed } from "../store.ts";
+import { type Turns, turnKeeper } from "../turns.ts";
 import type { WriteRow } from "../writes.ts";
 import { appendColumns, contentsRecord, newRunRecords, pageBytes, pastRecords, sharedColumns } from "./arguments.ts";
 import type { Database } from "./database.ts";
@@ -23,6 +24,7 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       ? Promise.reject(storeFault("STORE_READ_ONLY", database.where))
       : database.json(`${statement(name, values)} WHERE "${database.schema}".made_as('${database.schema}')`, values);
   const checked = <T>(name: string, ...values: unknown[]): Promise<T> => write(name, synchronous, ...values);
+  const turnsOf = turnKeeper();
 
   return {
     async state() {
@@ -80,8 +82,14 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     },
 
     claim: (id, { leaseMs, explicit }) => checked("lease_run", id, leaseMs, explicit),
-    claimDue: ({ agents, format, notifies = false, limit, leaseMs }) =>
-      checked("lease_due", JSON.stringify(agents), format, notifies, limit, leaseMs),
+    async claimDue({ agents, format, notifies = false, limit, leaseMs }) {
+      type Claimed = Awaited<ReturnType<Store["claimDue"]>> & { turns: Turns };
+      const kept = turnsOf(agents);
+      const values = [JSON.stringify(agents), format, notifies, limit, leaseMs, JSON.stringify(kept)];
+      const { turns, ...claimed } = await checked<Claimed>("lease_due", ...values);
+      if (turns.count > kept.count) Object.assign(kept, turns);
+      return claimed;
+    },
 
     renew(leases, leaseMs) {
       const records = leases.map(({ id, epoch }, index) => ({ place: index + 1, id, epoch }));
@@ -131,7 +139,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       return writesPageOf(await read<Found>("list_writes", tool, keyIdentity, at, key, limit + 1), limit);
     },
 
-    post: (id, { key, body, ready, unmark = false }) => write("post_item", id, fingerprint(key), body, ready, unmark),
+    post: (id, { key, body, ready, unmark = false, urgent = false }) =>
+      write("post_item", id, fingerprint(key), body, ready, unmark, urgent),
 
     wasPosted: (id, key) =>
       database.json(

@@ -7,14 +7,14 @@ export const HOT = ["head_seq", "head_digest", "updated_at", "recoveries", "inbo
 export const LEASE = ["epoch", "lease_until", "wake_at", "quarantine", "sealed", "delivered", "released"] as const;
 export const PHASE = ["status", "on_code"] as const;
 /** Schema 1 lacks these. */
-export const FLAGS = ["mark", "undelivered"] as const;
+export const FLAGS = ["mark", "undelivered", "priority", "urgent", "lined_at"] as const;
 export const COLUMNS: readonly string[] = [...FIXED, ...HOT, ...LEASE, ...PHASE, ...FLAGS];
 
 type Fixed = [string, string, string | null, string, number];
 type Hot = [number, string, number, number, number, number];
 type Lease = [number, number | null, number | null, string | null, number, string, string | null];
 type Phase = [Status | null, RunRecord["onCode"]];
-type Flags = [string | null, number | null];
+type Flags = [string | null, number | null, number | null, number | null, number | null];
 /** The key, then `COLUMNS`. */
 export type RunColumns = [number, ...Fixed, ...Hot, ...Lease, ...Phase, ...Flags];
 
@@ -37,8 +37,8 @@ export function phase({ row, onCode }: Unkeyed): Phase {
   return [row.status, onCode];
 }
 
-export function flags({ row, undelivered }: Unkeyed): Flags {
-  return [row.mark && JSON.stringify(row.mark), Number(undelivered)];
+export function flags({ row, undelivered, priority, urgent, linedAt }: Unkeyed): Flags {
+  return [row.mark && JSON.stringify(row.mark), Number(undelivered), priority, Number(urgent), linedAt];
 }
 
 export function stateOf(columns: RunColumns): RunRecord | "deleted" {
@@ -49,7 +49,7 @@ export function stateOf(columns: RunColumns): RunRecord | "deleted" {
     seq, digest, updatedAt, recoveries, inboxPosted, inboxRead,
     epoch, leaseUntil, wakeAt, quarantine, sealed, delivered, released,
     status, onCode,
-    mark, undelivered,
+    mark, undelivered, priority, urgent, linedAt,
   ] = columns;
   if (status === null) return "deleted";
   const row = {
@@ -70,5 +70,6 @@ export function stateOf(columns: RunColumns): RunRecord | "deleted" {
     createdAt,
     updatedAt,
   };
-  return { key, row, inboxPosted, inboxRead, onCode, released, undelivered: undelivered === 1 };
+  const place = { priority: priority ?? 0, urgent: urgent === 1, linedAt };
+  return { key, row, inboxPosted, inboxRead, onCode, released, undelivered: undelivered === 1, ...place };
 }

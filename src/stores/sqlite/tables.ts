@@ -20,6 +20,7 @@ import {
 import type { Connection } from "./connection.ts";
 import { counterTables } from "./counters.ts";
 import { beginErasing, finishErasing, giveSpaceBack } from "./erasing.ts";
+import { lineTables } from "./line.ts";
 import { searchKeys } from "./search.ts";
 import { textTables } from "./texts.ts";
 import { writeTables } from "./writes.ts";
@@ -82,6 +83,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     loss: () => undefined,
     ...writeTables(sql),
     ...textTables(sql),
+    ...lineTables(sql),
     ...counterTables(sql),
     ...(version === 1 && LACKING_IN_SCHEMA_1),
 

@@ -9,6 +9,7 @@ import { presenceCases } from "./presence.ts";
 import { runCases } from "./runs.ts";
 import { stateCases } from "./state.ts";
 import { textCases } from "./texts.ts";
+import { turnCases } from "./turns.ts";
 import { watchCases } from "./watch.ts";
 import { writeCases } from "./writes.ts";
 
@@ -18,6 +19,7 @@ const GROUPS = [
   runCases,
   listCases,
   leaseCases,
+  turnCases,
   appendCases,
   textCases,
   inboxCases,

@@ -43,7 +43,7 @@ export const leaseCases: Cases = {
     has(await kit.row("x"), { epoch: 2 });
   },
 
-  async "claimDue takes the longest due first, across agents, and says when to look again"(kit) {
+  async "claimDue takes a lapsed lease first, then the longest due of each agent, and says when to look again"(kit) {
     const later = (await kit.tick()) + 2 * HOUR;
     await kit.add("lapsed", LAPSED);
     await kit.park("third", { wakeAt: 3_000 });
@@ -54,8 +54,8 @@ export const leaseCases: Cases = {
     await kit.park("never");
     const request = { agents: ["a", "b"].map((agent) => ({ agent, revision: "r1" })), leaseMs: 3 * HOUR };
     assert.deepEqual(await kit.claimDue({ ...request, limit: 0 }), { ids: [], nextDueAt: 1_000 });
-    assert.deepEqual(await kit.claimDue({ ...request, limit: 2 }), { ids: ["first", "second"], nextDueAt: 3_000 });
-    assert.deepEqual(await kit.claimDue(request), { ids: ["third", "lapsed"], nextDueAt: later });
+    assert.deepEqual(await kit.claimDue({ ...request, limit: 2 }), { ids: ["lapsed", "first"], nextDueAt: 2_000 });
+    assert.deepEqual(await kit.claimDue(request), { ids: ["second", "third"], nextDueAt: later });
     has(await kit.row("first"), { status: "running", epoch: 2, wakeAt: null, recoveries: 0 });
   },
 

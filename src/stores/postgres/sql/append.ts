@@ -60,13 +60,16 @@ BEGIN
     r.on_code := CASE WHEN given.on_code THEN 'waiting' END;
     r.quarantine := given.quarantine::json;
     r.undelivered := given.undelivered;
+    r.urgent := r.urgent AND r.inbox_posted > read_to AND given.quarantine IS NULL;
+    r.lined_at := now_ms();
     IF r.wake_at IS NOT NULL OR r.undelivered THEN PERFORM hint(a.id); END IF;
   END IF;
   UPDATE runs SET
     head_seq = new_seq, head_digest = new_digest, updated_at = r.updated_at, inbox_read = read_to,
     recoveries = CASE WHEN a.progress THEN 0 ELSE recoveries END,
     status = r.status, lease_until = r.lease_until, wake_at = r.wake_at, on_code = r.on_code,
-    quarantine = r.quarantine, undelivered = r.undelivered, released = given.mark
+    quarantine = r.quarantine, undelivered = r.undelivered, released = given.mark,
+    urgent = r.urgent, lined_at = r.lined_at
   WHERE key = r.key;
   RETURN json_build_object('kind', 'stored', 'unread', unread(r, read_to));
 END $$;

@@ -4,6 +4,7 @@ import { CONTENTS } from "./contents.ts";
 import { COUNTERS } from "./counters.ts";
 import { HEADS } from "./heads.ts";
 import { LEASES } from "./leases.ts";
+import { LINE } from "./line.ts";
 import { PRESENCE } from "./presence.ts";
 import { RESTORE } from "./restore.ts";
 import { RUNS } from "./runs.ts";
@@ -25,6 +26,7 @@ export const FUNCTIONS: string = [
   HEADS,
   APPEND,
   PRESENCE,
+  LINE,
   LEASES,
   SEARCH,
 ].join("");

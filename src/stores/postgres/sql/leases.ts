@@ -29,8 +29,9 @@ BEGIN
   RETURN json_build_object('now', at, 'state', known, 'kind', 'claimed', 'row', take(r.key, at + lease_ms, explicit));
 END $$;
 
-CREATE OR REPLACE FUNCTION lease_due(synchronous boolean, held json, reads integer, notifies boolean, most integer, lease_ms bigint)
-RETURNS json ${ENTRY} AS $$
+CREATE OR REPLACE FUNCTION lease_due(
+  synchronous boolean, held json, reads integer, notifies boolean, most integer, lease_ms bigint, turns jsonb
+) RETURNS json ${ENTRY} AS $$
 DECLARE
   known jsonb := steady_state(synchronous);
   at bigint := now_ms();
@@ -38,6 +39,7 @@ DECLARE
   keys bigint[];
   run_key bigint;
   next_due bigint;
+  waiting record;
   taken json[] := '{}';
 BEGIN
   eligible := ARRAY(
@@ -45,18 +47,31 @@ BEGIN
     WHERE NOT is_moving_in(known) AND NOT EXISTS (SELECT FROM newer_than(h.agent, h.revision, at))
       AND NOT EXISTS (SELECT FROM presences p WHERE p.agent = h.agent AND p.revision = h.revision
                                                 AND p.working AND p.expires_at > at AND p.format > reads));
-  keys := ARRAY(
-    SELECT due.key FROM unnest(eligible) AS name, LATERAL (
-      SELECT key, coalesce(lease_until, wake_at) AS since FROM runs
-      WHERE agent = name AND coalesce(lease_until, wake_at) <= at
-      ORDER BY since, key LIMIT most FOR NO KEY UPDATE SKIP LOCKED) AS due
-    ORDER BY due.since, due.key LIMIT most);
-  IF notifies THEN
-    keys := keys || ARRAY(
-      SELECT told.key FROM unnest(eligible) AS name, LATERAL (
-        SELECT key FROM runs WHERE agent = name AND undelivered AND key <> ALL (keys)
-        ORDER BY key LIMIT most - cardinality(keys) FOR NO KEY UPDATE SKIP LOCKED) AS told
-      ORDER BY told.key LIMIT most - cardinality(keys));
+  SELECT count(*) > most AND most > 0 AS crowded, array_agg(DISTINCT name) AS agents,
+         (array_agg(due.id ORDER BY due.since, due.key))[1] AS oldest
+  INTO waiting FROM unnest(eligible) AS name, LATERAL (
+    SELECT id, key, coalesce(lease_until, wake_at) AS since FROM runs
+    WHERE agent = name AND coalesce(lease_until, wake_at) <= at ORDER BY since, key LIMIT most + 1) AS due;
+  IF waiting.crowded THEN
+    SELECT * INTO turns, keys, taken FROM take_in_turn(
+      CASE WHEN notifies THEN eligible ELSE waiting.agents END, notifies, waiting.oldest, most, at, at + lease_ms, turns);
+  ELSE
+    keys := ARRAY(
+      SELECT due.key FROM unnest(eligible) AS name, LATERAL (
+        SELECT key, coalesce(lease_until, wake_at) AS since FROM runs
+        WHERE agent = name AND coalesce(lease_until, wake_at) <= at
+        ORDER BY since, key LIMIT most FOR NO KEY UPDATE SKIP LOCKED) AS due
+      ORDER BY due.since, due.key LIMIT most);
+    IF notifies THEN
+      keys := keys || ARRAY(
+        SELECT told.key FROM unnest(eligible) AS name, LATERAL (
+          SELECT key FROM runs WHERE agent = name AND undelivered AND key <> ALL (keys)
+          ORDER BY key LIMIT most - cardinality(keys) FOR NO KEY UPDATE SKIP LOCKED) AS told
+        ORDER BY told.key LIMIT most - cardinality(keys));
+    END IF;
+    FOREACH run_key IN ARRAY keys LOOP
+      taken := array_append(taken, take(run_key, at + lease_ms, false));
+    END LOOP;
   END IF;
   SELECT min(due.since) INTO next_due FROM unnest(eligible) AS name, LATERAL (
     SELECT coalesce(lease_until, wake_at) AS since FROM runs
@@ -65,10 +80,7 @@ BEGIN
   IF notifies AND EXISTS (SELECT FROM runs WHERE agent = ANY (eligible) AND undelivered AND key <> ALL (keys)) THEN
     next_due := least(next_due, at);
   END IF;
-  FOREACH run_key IN ARRAY keys LOOP
-    taken := array_append(taken, take(run_key, at + lease_ms, false));
-  END LOOP;
-  RETURN json_build_object('now', at, 'state', known, 'rows', taken, 'nextDueAt', next_due);
+  RETURN json_build_object('now', at, 'state', known, 'rows', taken, 'nextDueAt', next_due, 'turns', turns);
 END $$;
 
 CREATE OR REPLACE FUNCTION renew_leases(batch json, lease_ms bigint) RETURNS json ${ENTRY} AS $$

@@ -20,14 +20,14 @@ BEGIN
       SELECT nextval('runs_key_seq') AS key, * FROM json_to_recordset(batch) AS (
         place integer, id text, agent text, parent text, labels text, fingerprints text[], seq bigint, digest text,
         status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json,
-        key_hashes text[]))
+        priority bigint, key_hashes text[]))
     SELECT * FROM keyed WHERE known ->> 'movedTo' IS NULL AND NOT is_moving_in(known) ORDER BY id COLLATE "C", place
   LOOP
     INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at,
-                      recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, mark)
+                      recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, priority, mark)
     VALUES (fresh.key, fresh.id, fresh.agent, fresh.parent, fresh.labels::json, fresh.status, fresh.seq, fresh.digest,
             (fresh.lease_ms IS NOT NULL)::integer, at + fresh.lease_ms, CASE WHEN fresh.due THEN at END,
-            0, false, '', at, at, cardinality(fresh.key_hashes), cardinality(fresh.key_hashes),
+            0, false, '', at, at, cardinality(fresh.key_hashes), cardinality(fresh.key_hashes), fresh.priority,
             CASE WHEN has_ended(fresh.status) THEN NULL
                  WHEN given IS NULL OR (fresh.mark ->> 'at')::bigint > (given ->> 'at')::bigint THEN fresh.mark
                  ELSE given::json END)
@@ -47,9 +47,12 @@ END $$;
 
 -- The count of items lives on the run's row, so a post and an append take the same lock and one sees the other.
 -- A 0.1.0 process calls the function of this name that has no "unmark".
-CREATE OR REPLACE FUNCTION post_item(run_id text, item_fingerprint text, item_body text, ready boolean, unmark boolean)
-RETURNS json ${ENTRY} AS $$
-DECLARE r runs;
+CREATE OR REPLACE FUNCTION post_item(
+  run_id text, item_fingerprint text, item_body text, ready boolean, unmark boolean, is_urgent boolean
+) RETURNS json ${ENTRY} AS $$
+DECLARE
+  r runs;
+  at bigint;
 BEGIN
   PERFORM flush_on_commit();
   SELECT * INTO r FROM runs WHERE id = run_id FOR NO KEY UPDATE;
@@ -58,12 +61,14 @@ BEGIN
   IF EXISTS (SELECT FROM inbox WHERE run = r.key AND fingerprint = item_fingerprint) THEN RETURN '"duplicate"'; END IF;
   IF r.sealed THEN RETURN '"sealed"'; END IF;
   IF has_ended(r.status) THEN RETURN '"ended"'; END IF;
+  at := now_ms();
   INSERT INTO inbox VALUES (r.key, r.inbox_posted + 1, item_fingerprint, item_body);
   UPDATE runs SET
     inbox_posted = inbox_posted + 1,
     mark = CASE WHEN NOT unmark THEN mark END,
     status = CASE WHEN ready AND lease_until IS NULL THEN 'ready' ELSE status END,
-    wake_at = CASE WHEN lease_until IS NULL THEN least(wake_at, now_ms()) END
+    wake_at = CASE WHEN lease_until IS NULL THEN least(wake_at, at) END,
+    urgent = urgent OR is_urgent, lined_at = at
   WHERE key = r.key;
   PERFORM hint(run_id);
   RETURN '"posted"';
@@ -98,7 +103,7 @@ BEGIN
   END IF;
   SELECT * INTO r FROM runs WHERE id = run_id FOR NO KEY UPDATE;
   IF r.status IS NULL OR r.epoch <> if_epoch THEN RETURN 'false'; END IF;
-  IF item_body IS NOT NULL THEN PERFORM post_item(r.parent, item_fingerprint, item_body, ready, unmark); END IF;
+  IF item_body IS NOT NULL THEN PERFORM post_item(r.parent, item_fingerprint, item_body, ready, unmark, false); END IF;
   DELETE FROM commits WHERE run = r.key;
   DELETE FROM snapshots WHERE run = r.key;
   DELETE FROM pasts WHERE run = r.key;
@@ -112,7 +117,7 @@ BEGIN
     agent = NULL, parent = NULL, labels = NULL, status = NULL, head_seq = NULL, head_digest = NULL, epoch = NULL,
     lease_until = NULL, wake_at = NULL, recoveries = NULL, quarantine = NULL, sealed = NULL, delivered = NULL,
     created_at = NULL, updated_at = NULL, inbox_posted = NULL, inbox_read = NULL, on_code = NULL, released = NULL,
-    mark = NULL, undelivered = NULL
+    mark = NULL, undelivered = NULL, priority = NULL, urgent = NULL, lined_at = NULL
   WHERE key = r.key;
   IF r.lease_until IS NOT NULL THEN PERFORM hint(run_id); END IF;
   RETURN 'true';

@@ -1,6 +1,8 @@
 // Schema 2: changes to the tables, and then today's functions.
+
 import { UPGRADED } from "../../steps.ts";
 import { FUNCTIONS } from "../sql/functions.ts";
+import { LINE_SCHEMA } from "../sql/line.ts";
 
 const TABLES = `
 -- For each version from 2 on, the oldest schema whose release may still use the store.
@@ -102,4 +104,4 @@ DROP FUNCTION append_one;
 
 const RECORD_HOME = "UPDATE store SET (system, timeline, tables) = (SELECT * FROM home());";
 
-export const STEP_2: string = [STOP_RELEASE_1, TABLES, FUNCTIONS, RECORD_HOME].join("");
+export const STEP_2: string = [STOP_RELEASE_1, TABLES, LINE_SCHEMA, FUNCTIONS, RECORD_HOME].join("");

@@ -1,5 +1,7 @@
 // Schema 2. A read-only open does not migrate, so `load` and `list` must also work without anything that is added here.
+
 import { UPGRADED } from "../../steps.ts";
+import { LINE_SCHEMA } from "../line.ts";
 
 const TABLES = `
 -- For each version from 2 on, the oldest schema whose release may still use the store.
@@ -83,4 +85,4 @@ CREATE TRIGGER old_release_announces BEFORE INSERT ON agents
   WHEN EXISTS (SELECT 1 FROM json_each(NEW.fleet, '$.members') WHERE value ->> 'format' IS NULL) ${REFUSE};
 `;
 
-export const STEP_2: string = [STOP_RELEASE_1, TABLES].join("");
+export const STEP_2: string = [STOP_RELEASE_1, TABLES, LINE_SCHEMA].join("");

@@ -1,0 +1,106 @@
+// The line of due runs, and who is taken from it next. stores/embedded/line.ts explains the rules.
+import { MOST_JOINING, OPEN_TURN, URGENT_TIER } from "../../turns.ts";
+
+const tenantIn = (id: string): string => `left(${id}, greatest(strpos(${id}, chr(31)) - 1, 0))`;
+const TENANT = tenantIn("id");
+const TIER = `(CASE WHEN urgent THEN ${URGENT_TIER} ELSE -coalesce(priority, 0) END)`;
+const IN_LINE = "wake_at <= coalesce(lined_at, created_at)";
+const ASLEEP = "wake_at > coalesce(lined_at, created_at)";
+const UNLOCKED = "FOR NO KEY UPDATE SKIP LOCKED";
+
+/** Part of schema 2. */
+export const LINE_SCHEMA: string = `
+ALTER TABLE runs ADD COLUMN priority bigint, ADD COLUMN urgent boolean, ADD COLUMN lined_at bigint;
+CREATE INDEX runs_leased ON runs (agent, lease_until, key) WHERE lease_until IS NOT NULL;
+CREATE INDEX runs_asleep ON runs (agent, wake_at, key) WHERE ${ASLEEP};
+CREATE INDEX line_by_tenant ON runs (agent, ${TENANT}, wake_at, key) WHERE ${IN_LINE};
+CREATE INDEX line_by_tier ON runs (agent, ${TIER}, ${TENANT}, wake_at, key) WHERE ${IN_LINE};
+`;
+
+// A comparison of rows can be served only by the index that has its columns in that order.
+const HEAD_OF_TIER = `
+  SELECT * INTO head FROM (
+    SELECT key, ${TENANT} AS tenant, ${TIER} AS tier FROM runs
+    WHERE agent = name AND ${IN_LINE} AND (${TIER}, ${TENANT}) >= (of_tier, start)
+    ORDER BY ${TIER}, ${TENANT}, wake_at, key LIMIT 1 ${UNLOCKED}) AS found WHERE tier = of_tier`;
+
+export const LINE: string = `
+CREATE OR REPLACE FUNCTION next_in_line(names text[], of_tier bigint, oldest text, INOUT rings jsonb, OUT run_key bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+  ring text := coalesce(of_tier::text, 'open');
+  start text COLLATE "C" := coalesce(rings -> ring ->> 'from', ${tenantIn("oldest")});
+  lap bigint := coalesce((rings -> ring ->> 'lap')::bigint, 0);
+  name text;
+  head record;
+  chosen text COLLATE "C";
+  own bigint[];
+BEGIN
+  FOR pass IN 1..2 LOOP
+    FOREACH name IN ARRAY names LOOP
+      IF of_tier IS NULL THEN
+        SELECT key, ${TENANT} AS tenant, ${TIER} AS tier INTO head FROM runs
+        WHERE agent = name AND ${IN_LINE} AND ${TENANT} >= start ORDER BY ${TENANT}, wake_at, key LIMIT 1 ${UNLOCKED};
+      ELSE ${HEAD_OF_TIER};
+      END IF;
+      CONTINUE WHEN NOT FOUND OR head.tenant > chosen;
+      own := CASE WHEN head.tenant = chosen THEN own END || head.key;
+      chosen := head.tenant;
+    END LOOP;
+    IF chosen IS NOT NULL THEN
+      run_key := own[lap % cardinality(own) + 1];
+      rings := rings || jsonb_build_object(ring, jsonb_build_object('from', chosen || chr(1), 'lap', lap));
+      RETURN;
+    END IF;
+    start := '';
+    lap := lap + 1;
+  END LOOP;
+END $$;
+
+-- Every query here must walk its index and stop, whatever the tables held when it was planned.
+CREATE OR REPLACE FUNCTION take_in_turn(
+  names text[], notifies boolean, oldest text, most integer, at bigint, until bigint,
+  INOUT turns jsonb, OUT keys bigint[], OUT taken json[]
+) LANGUAGE plpgsql SET enable_sort = off SET enable_incremental_sort = off SET enable_bitmapscan = off AS $$
+DECLARE
+  turn bigint := turns ->> 'count';
+  rings jsonb := turns -> 'rings';
+  ahead bigint[] := '{}';
+  name text;
+  run_key bigint;
+  first_tier bigint;
+BEGIN
+  keys := '{}';
+  taken := '{}';
+  FOREACH name IN ARRAY names LOOP
+    UPDATE runs SET lined_at = at WHERE key = ANY (ARRAY(
+      SELECT key FROM runs WHERE agent = name AND ${ASLEEP} AND wake_at <= at
+      ORDER BY wake_at, key LIMIT ${MOST_JOINING} ${UNLOCKED}));
+    ahead := ahead || ARRAY(
+      SELECT key FROM runs WHERE agent = name AND lease_until <= at ORDER BY lease_until, key LIMIT most ${UNLOCKED});
+    CONTINUE WHEN NOT notifies;
+    ahead := ahead || ARRAY(
+      SELECT key FROM runs WHERE agent = name AND undelivered AND (wake_at <= at) IS NOT TRUE
+      ORDER BY key LIMIT most ${UNLOCKED});
+  END LOOP;
+  WHILE cardinality(keys) < most LOOP
+    turn := turn + 1;
+    run_key := NULL;
+    IF turn % ${OPEN_TURN} = 0 THEN SELECT * INTO rings, run_key FROM next_in_line(names, NULL, oldest, rings); END IF;
+    IF run_key IS NULL THEN
+      run_key := ahead[1];
+      ahead := ahead[2:];
+    END IF;
+    IF run_key IS NULL THEN
+      SELECT min(head.tier) INTO first_tier FROM unnest(names) AS each, LATERAL (
+        SELECT ${TIER} AS tier FROM runs WHERE agent = each AND ${IN_LINE} ORDER BY 1 LIMIT 1 ${UNLOCKED}) AS head;
+      EXIT WHEN first_tier IS NULL;
+      SELECT * INTO rings, run_key FROM next_in_line(names, first_tier, oldest, rings);
+      EXIT WHEN run_key IS NULL;
+    END IF;
+    keys := keys || run_key;
+    taken := array_append(taken, take(run_key, until, false));
+  END LOOP;
+  turns := jsonb_build_object('count', turn, 'rings', rings);
+END $$;
+`;
