@@ -2,6 +2,7 @@
 import { printTable } from "../harness.ts";
 import { chat, keyedChat } from "./chat.ts";
 import { children } from "./children.ts";
+import { claims } from "./claims.ts";
 import { commands } from "./commands.ts";
 import { huge } from "./huge.ts";
 import { resume } from "./resume.ts";
@@ -21,6 +22,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
   tools,
   children,
   watchers,
+  claims,
 };
 
 export async function realistic(names: readonly string[], scales: readonly number[], rounds: number): Promise<void> {
