@@ -1,5 +1,6 @@
 import type { Runtime, RuntimeOptions } from "../runtime/api.ts";
 import type { Log } from "../runtime/log.ts";
+import { READ_STATE, type RuntimeWithLatest } from "../runtime/queries/latest.ts";
 import { createRuntime } from "../runtime/runtime.ts";
 import { openStore } from "../stores/open.ts";
 import type { Invocation } from "./invocation.ts";
@@ -9,7 +10,18 @@ import { warn } from "./terminal/text.ts";
 const ACCESS = { read: { readOnly: true }, write: { create: false }, create: { create: true } } as const;
 
 /** Opens the store with no more access than the command needs, and closes it afterwards. */
-export async function withRuntime<T>(
+export const withRuntime: typeof withAnyRuntime = (cli, access, work, options) =>
+  withAnyRuntime(cli, access, (runtime) => expectKeys(runtime).then(() => work(runtime)), options);
+
+/** A worker or a console would otherwise wait for keys that cannot come. Any other fault is for the command to meet. */
+async function expectKeys(runtime: Runtime): Promise<void> {
+  await (runtime as RuntimeWithLatest)[READ_STATE]().catch((thrown) => {
+    if (thrown?.code === "KEY_MISSING") throw thrown;
+  });
+}
+
+/** As `withRuntime`, even if the keys do not fit the store. */
+export async function withAnyRuntime<T>(
   cli: Invocation,
   access: keyof typeof ACCESS,
   work: (runtime: Runtime) => Promise<T>,

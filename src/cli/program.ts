@@ -199,6 +199,11 @@ function declareKeeping(declare: Declare): void {
   )
     .option("--lossless", "nothing was lost, so clear every mark")
     .addOption(by());
+  declare(
+    "rekey",
+    "encrypt the store under the first of KEELSON_KEYS",
+    async () => (await import("./commands/rekey.ts")).rekey,
+  );
   declare("prune", "erase runs that ended long ago", async () => (await erase()).prune)
     .requiredOption("--older-than <time>", "such as 30d", duration)
     .option("--agent <name>", "only this agent's")

@@ -1,3 +1,4 @@
+import { keyMissing } from "../util/sealed.ts";
 import type { ErrorCode } from "../util/codes.ts";
 import { KeelsonError, messageOf } from "../util/errors.ts";
 import { isObject, type Json } from "../util/json.ts";
@@ -7,6 +8,7 @@ import { commit1 } from "./formats/format-1.ts";
 import { raise } from "./formats/raise.ts";
 import type { SharedText } from "./packing.ts";
 import { pack } from "./packing.ts";
+import { FORGED, SEALED } from "../util/sealed.ts";
 import { closed, count, digest, list, type Of, orNull, type Shape } from "./shape.ts";
 import { someUsage, USAGE_KEYS, type Usage, type UsageKey } from "./terms.ts";
 
@@ -78,6 +80,8 @@ export type StoredRecord = { readonly format: number; readonly [key: string]: Js
 
 /** Checks what every format has in common: a record is a canonical JSON object that names its format. */
 export function parseRecord(where: number | string, text: string): StoredRecord {
+  if (text.startsWith(SEALED)) throw keyMissing();
+  if (text === FORGED) throw damaged(where, "it was not written with the store's keys, or not for this place");
   let value: unknown;
   try {
     value = parseCanonical(text);

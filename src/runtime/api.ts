@@ -1,3 +1,4 @@
+import type { RekeyReport } from "../keys/rekey.ts";
 import type { Agent, AgentTypes } from "../agent/config.ts";
 import type { Checkpoint } from "../core/state/checkpoint.ts";
 import type { Store } from "../stores/store.ts";
@@ -27,6 +28,8 @@ export type RuntimeOptions = {
    * Default: `KEELSON_STORE`, or else `.keelson/runs.db`, which is refused under `NODE_ENV=production`.
    */
   readonly store?: string | Store;
+  /** Encrypts the store. Each is 32 bytes in base64, and the current one comes first. Default: KEELSON_KEYS, split at commas. */
+  readonly keys?: readonly string[];
   /** How long after its worker dies a run can be taken over. Default 15,000. */
   readonly leaseMs?: number;
   /** Told of each request for a person at least once, crash or not. */
@@ -119,6 +122,8 @@ export interface Runtime extends AsyncDisposable {
   import(text: string): Promise<Run[]>;
   /** Moves all that this store holds into another, and closes this one for good. Repeating it finishes a cut-short call. */
   moveTo(to: Runtime | Store | string): Promise<MoveReport>;
+  /** Brings the whole store under the first of `keys`, from plain text or older keys. Repeating it finishes a cut-short call. */
+  rekey(): Promise<RekeyReport>;
   /** Stops the marking of new runs after a restore. With `runs` or `lossless`, clears marks too, and held writes go on. */
   confirmRestore(options?: ConfirmOptions): Promise<ConfirmReport>;
   prune(options: PruneOptions): Promise<PruneReport>;

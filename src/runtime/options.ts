@@ -1,3 +1,4 @@
+import { type Keys, keysFrom } from "../keys/keys.ts";
 import type { Store } from "../stores/store.ts";
 import type { Clock } from "../util/clock.ts";
 import { systemClock } from "../util/clock.ts";
@@ -15,6 +16,7 @@ import { defaultLocation } from "./store-location.ts";
 export type Settings = {
   readonly agents: Agents;
   readonly location: string | Store;
+  readonly keys: Keys | undefined;
   readonly clock: Clock;
   readonly leaseMs: number;
   readonly log: Log;
@@ -30,7 +32,7 @@ export function settingsFrom(options: RuntimeOptions): Settings {
     );
   }
   const validator: Validator = new Validator("INVALID_ARGUMENT", "createRuntime");
-  validator.object(options, ["agents", "store", "leaseMs", "onPending", "onLog", "clock"]);
+  validator.object(options, ["agents", "store", "keys", "leaseMs", "onPending", "onLog", "clock"]);
   const { store: location = defaultLocation(), clock = systemClock, onPending, onLog } = options;
   const agents = registryOf(options.agents ?? [], validator.at("agents"));
   const leaseMs = validator.at("leaseMs").duration(options.leaseMs ?? 15_000, 10);
@@ -41,5 +43,13 @@ export function settingsFrom(options: RuntimeOptions): Settings {
     .at("store")
     .expect(isStore, "be a path, a postgres:// URL or a Store (await sqliteStore() and postgresStore())");
 
-  return { agents, location, clock, leaseMs, log: shielded(onLog ?? logFaults, () => {}), onPending };
+  return {
+    agents,
+    location,
+    keys: keysFrom(options.keys),
+    clock,
+    leaseMs,
+    log: shielded(onLog ?? logFaults, () => {}),
+    onPending,
+  };
 }

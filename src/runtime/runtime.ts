@@ -1,4 +1,7 @@
 import { checkpointOf } from "../core/state/checkpoint.ts";
+import { envelope } from "../keys/envelope.ts";
+import { Keeper } from "../keys/keeper.ts";
+import { rekey } from "../keys/rekey.ts";
 import { openStore } from "../stores/open.ts";
 import type { Store, StoreState } from "../stores/store.ts";
 import { KeelsonError } from "../util/errors.ts";
@@ -46,9 +49,10 @@ const DEFAULT_CONCURRENCY = 64;
 const clients = new WeakMap<object, StoreClient>();
 
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
-  const { agents, location, clock, leaseMs, log, onPending } = settingsFrom(options);
+  const { agents, location, keys, clock, leaseMs, log, onPending } = settingsFrom(options);
   const opened = typeof location === "string" ? await openStore(location, { clock }) : location;
-  const connection = new StoreConnection(opened, clock, log, leaseMs);
+  const keeper = keys && new Keeper(opened, keys, clock);
+  const connection = new StoreConnection(keeper ? envelope(keeper) : opened, clock, log, leaseMs);
   const store = connection.of(null);
   // So that health() tells of a restore at once. A fault is reported by whatever meets it next.
   if (opened !== location) await store.state().catch(() => {});
@@ -104,7 +108,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     argument("moveTo").expect(usable, "be given a runtime, a Store, a path or a postgres:// URL");
     const target = typeof to === "string" ? await openStore(to, { clock }) : (to as Store);
     try {
-      return await move(connection, new StoreConnection(target, clock, log, leaseMs), clock);
+      return await move(connection, new StoreConnection(keys ? envelope(new Keeper(target, keys, clock)) : target, clock, log, leaseMs), clock);
     } finally {
       if (target !== to) await target.close();
     }

@@ -7,7 +7,7 @@ import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "./embe
 import { type CounterData, eraseCounters, memoryCounters } from "./memory-counters.ts";
 import { emptyLine, type Line, memoryLine, moveInLine } from "./memory-line.ts";
 import { placeOf } from "./sorted.ts";
-import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState } from "./store.ts";
+import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState, TextKind } from "./store.ts";
 import { Watchers } from "./watchers.ts";
 
 /** All that a memory store holds, as values that `structuredClone` can copy. */
@@ -205,6 +205,28 @@ export function memoryTables(data: Data, clock: Clock): Tables {
         .slice(0, limit)
         .map((digest) => ({ digest, text: data.shared.get(digest) as string })),
 
+    *textsAfter(kind, afterKey, afterN) {
+      for (let key = afterKey; key < data.runs.length; key++) {
+        const run = data.runs[key];
+        if (!run) continue;
+        for (const { n, name = "", text } of textsOf(run, kind))
+          if (key > afterKey || n > afterN) yield { key, kind, id: run.state.row.id, n, name, text };
+      }
+    },
+    rewrite({ kind, id, n, text, to }) {
+      const run = data.runs[data.keys.get(id) ?? 0];
+      if (!run) return;
+      const replaced = (each: SeqText): SeqText => (each.seq === n && each.text === text ? { seq: n, text: to } : each);
+      const [item, { row }] = [run.unread.get(n), run.state];
+      if (kind === "commit" && run.commits[n - 1] === text) run.commits[n - 1] = to;
+      if (kind === "snapshot") run.snapshots = run.snapshots.map(replaced);
+      if (kind === "past") run.past = run.past.map(replaced);
+      if (kind === "item" && item?.body === text) run.unread.set(n, { ...item, body: to });
+      if (kind === "reason" && row.quarantine?.message === text)
+        run.state = { ...run.state, row: { ...row, quarantine: { ...row.quarantine, message: to } } };
+    },
+    compact: async () => {},
+
     hasItem: ({ key }, keyHash) => kept(key).keyHashes.has(keyHash),
     addItem({ key }, { n, keyHash, body }) {
       kept(key).keyHashes.set(keyHash, n);
@@ -250,6 +272,15 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     scrub: async () => {},
     close: async () => {},
   };
+}
+
+function textsOf(run: Kept, kind: TextKind): { n: number; name?: string; text: string }[] {
+  const { quarantine } = run.state.row;
+  if (kind === "reason") return quarantine ? [{ n: 0, name: quarantine.code, text: quarantine.message }] : [];
+  if (kind === "item")
+    return [...run.unread.values()].map(({ n, keyHash, body }) => ({ n, name: keyHash, text: body }));
+  if (kind === "commit") return run.commits.flatMap((text, at) => ({ n: at + 1, text }));
+  return (kind === "past" ? run.past : run.snapshots).map(({ seq, text }) => ({ n: seq, text }));
 }
 
 function isUnfinished({ row, undelivered }: RunRecord): boolean {

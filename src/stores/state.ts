@@ -1,6 +1,7 @@
 // What a store knows of itself. These types are part of the `Store` port.
 import type { Mark } from "../core/state/write-record.ts";
 import type { Contents, Place } from "./contents.ts";
+import type { Keyring } from "./kept-texts.ts";
 import type { PastWrite } from "./writes.ts";
 
 export type StoreState = {
@@ -10,6 +11,8 @@ export type StoreState = {
   readonly version: number;
   /** Random, and made with the store. Identities are HMACs under it. Only a move into the store replaces it. */
   readonly secret: string;
+  /** Only if the store is encrypted. It then holds the secret, and setting it empties `secret`. */
+  readonly keyring?: Keyring;
   /**
    * How far the writes of release 0.1.0's runs have been recorded: empty at first, and then a cursor of `list`. Null once
    * they all are.
@@ -40,7 +43,9 @@ export type StateChange = {
    * Setting `secret` fences every lease, and is refused if the store has any record of a write. The first `movedTo` fences
    * them too, and seals every run that is live, leased or due.
    */
-  readonly set: Partial<Pick<StoreState, "secret" | "backfill" | "restored" | "movedTo" | "movedFrom">>;
+  readonly set: Partial<Pick<StoreState, "secret" | "keyring" | "backfill" | "restored" | "movedTo" | "movedFrom">>;
+  /** Refuse if the store has ever had a run. */
+  readonly ifEmpty?: boolean;
   readonly pastWrites?: readonly PastWrite[];
   /** Added as they are. A run whose id is taken is left out. An agent's revisions go before those that only this store has. */
   readonly contents?: Contents;

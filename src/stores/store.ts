@@ -4,6 +4,7 @@ import type { Mark, WriteChange, WriteRecord } from "../core/state/write-record.
 import type { Reason } from "../util/errors.ts";
 import type { ContentsPage, Place } from "./contents.ts";
 import type { RunHead } from "./heads.ts";
+import type { Rewrite, TextKind, TextsPage } from "./kept-texts.ts";
 import type { StateChange, StateChanged, Stated } from "./state.ts";
 import type { PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
@@ -12,6 +13,7 @@ export type { ListedWrite, Mark, WriteChange, WriteRecord } from "../core/state/
 export type { AgentHistory, Contents, ContentsPage, KeptItem, MoreCommits, MovedRun, Place } from "./contents.ts";
 export type { KeptCounter, KeptPermit } from "./counters.ts";
 export type { RunHead } from "./heads.ts";
+export type { KeptText, Keyring, Rewrite, TextKind, TextPlace, TextsPage } from "./kept-texts.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState } from "./state.ts";
 export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
@@ -40,6 +42,19 @@ export interface Store {
   reportRestore(since: number): Promise<Stated<unknown>>;
   /** One page of what the store holds. It is consistent with other pages once `movedTo` is set. Writes nothing. */
   contents(place: Place): Promise<ContentsPage>;
+
+  /**
+   * The same store, for a writer that seals under this keyring. Each method that writes, except `state`, `changeState` and
+   * `compact`, is refused with `KEY_MISSING` and changes nothing unless the state has that keyring. The store as it was
+   * opened writes only while the state has none.
+   */
+  under(keyring: string): Store;
+  /** One page of the texts of one kind, in a fixed order. `after` is null at the start. Writes nothing. */
+  texts(kind: TextKind, after: string | null): Promise<TextsPage>;
+  /** Replaces each text that is still as it was read. Nothing else about its run changes. */
+  rewrite(changes: readonly Rewrite[]): Promise<void>;
+  /** Removes from its files what it can of the texts that were replaced. */
+  compact(): Promise<void>;
 
   /**
    * Adds runs in one flush. An id that is taken, even by a deleted run or earlier in this batch, is left alone.
@@ -313,6 +328,8 @@ export type Post = {
   readonly urgent?: boolean;
   /** Also clear the run's mark. */
   readonly unmark?: boolean;
+  /** Answer `duplicate` unless the item would get this number. */
+  readonly n?: number;
 };
 
 export type Presence = {

@@ -1,3 +1,4 @@
+import { keyMissing } from "../../util/sealed.ts";
 import { isMoving } from "../../stores/state.ts";
 import type { StoreState } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
@@ -19,6 +20,8 @@ export class KnownState {
     const before = this.latest;
     const answer = await call();
     const state = (answer as { readonly state?: StoreState } | undefined)?.state;
+    // The envelope takes the keyring out, so only a runtime without keys sees one.
+    if (state?.keyring) throw keyMissing();
     // Answers that overlap may come in any order. One that overlaps no other is the latest, even if a restore took it back.
     if (!state || (this.latest && this.latest !== before && state.version < this.latest.version)) return answer;
     const { restored } = state;

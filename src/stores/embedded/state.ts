@@ -26,6 +26,7 @@ export function noticeRestore(tables: Tables, { cause, quiet }: Loss, now: numbe
 export function changeState(tables: Tables, change: StateChange, before: StoreState, now: number): StateChanged {
   const { version, set, pastWrites = [], contents = {} } = change;
   if (version !== before.version) return { now, kind: "stale", state: before, taken: [] };
+  if (change.ifEmpty && tables.idsAfter(0, 1).length > 0) return { now, kind: "refused", state: before, taken: [] };
   if (set.secret !== undefined) {
     const hasWrites = tables.recordsAfter("", 1).length + tables.writesAfter(0, 1).length > 0;
     if (hasWrites) return { now, kind: "refused", state: before, taken: [] };
@@ -34,7 +35,7 @@ export function changeState(tables: Tables, change: StateChange, before: StoreSt
   if (set.movedTo && !before.movedTo) changeRuns(tables, sealedByMove);
   for (const past of pastWrites) addPastWrite(tables, past);
   const taken = addContents(tables, contents);
-  const state = { ...before, ...set, version: version + 1 };
+  const state = { ...before, ...set, ...(set.keyring && { secret: "" }), version: version + 1 };
   tables.setState(state);
   if (set.movedFrom?.next === null) tables.hint();
   return { now, kind: "changed", state, taken };

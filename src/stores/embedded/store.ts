@@ -4,6 +4,7 @@ import { invariant } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { headOf } from "../heads.ts";
+import { expectKeyring } from "../kept-texts.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
 import { isMoving, isMovingIn, markOf, REPORTED } from "../state.ts";
 import type {
@@ -22,6 +23,7 @@ import { turnKeeper } from "../turns.ts";
 import { contentsAt } from "./contents.ts";
 import { counterOf, countersAfter, keepCounters, sweepPermits } from "./counters.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
+import { rewrite, textsAt } from "./kept-texts.ts";
 import { inTurn } from "./line.ts";
 import { takePage } from "./page.ts";
 import {
@@ -41,10 +43,19 @@ import { byDue, type Due, type Tables } from "./tables.ts";
 import { addPastWrite, keepRecords, recordOf, recordsAfter } from "./writes.ts";
 
 /** The Store that applies the rules in this process, over tables in memory or in SQLite. */
-export function embeddedStore(tables: Tables, clock: Clock): Store {
+export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): Store {
   // The time is read inside the transaction, so that waiting for a lock never shortens a lease.
   const read = <T>(work: (now: number) => T): Promise<T> => tables.read(() => work(clock.now()));
-  const writeUnchecked = <T>(work: (now: number) => T): Promise<T> => tables.write(() => work(clock.now()));
+  const writeUnchecked = <T>(work: (now: number) => T): Promise<T> =>
+    tables.write(() => {
+      expectKeyring(tables.state(), keyring);
+      return work(clock.now());
+    });
+  const writeState = <T>(work: (now: number, state: StoreState) => T): Promise<T> =>
+    tables.write(() => {
+      const now = clock.now();
+      return work(now, checkedState(tables, now));
+    });
   const write = <T>(work: (now: number, state: StoreState) => T): Promise<T> =>
     writeUnchecked((now) => work(now, checkedState(tables, now)));
 
@@ -108,6 +119,7 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
   function postOne(id: string, item: Post, now: number): Awaited<ReturnType<Store["post"]>> {
     const run = tables.find(id);
     if (typeof run === "string") return run;
+    if (item.n !== undefined && item.n !== run.inboxPosted + 1) return "duplicate";
     const keyHash = fingerprint(item.key);
     if (tables.hasItem(run, keyHash)) return "duplicate";
     if (run.row.sealed) return "sealed";
@@ -141,9 +153,9 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
   return {
     state: async () =>
       (await read((now) => (tables.loss() ? undefined : { now, state: tables.state() }))) ??
-      write((now, state) => ({ now, state })),
+      writeState((now, state) => ({ now, state })),
 
-    changeState: (change) => write((now, state) => changeState(tables, change, state, now)),
+    changeState: (change) => writeState((now, state) => changeState(tables, change, state, now)),
 
     reportRestore: (since) =>
       write((now, state) => {
@@ -152,6 +164,14 @@ export function embeddedStore(tables: Tables, clock: Clock): Store {
       }),
 
     contents: (place) => read(() => contentsAt(tables, place)),
+
+    under: (id) => embeddedStore(tables, clock, id),
+    texts: (kind, after) => read(() => textsAt(tables, kind, after)),
+    rewrite: (changes) =>
+      write(() => {
+        for (const change of changes) rewrite(tables, change);
+      }),
+    compact: () => tables.compact(),
 
     create: (runs) =>
       write((now, state) => {

@@ -1,4 +1,5 @@
 import type { WritePlace } from "../cursor.ts";
+import type { KeptText, Rewrite, TextKind } from "../kept-texts.ts";
 import type {
   Append,
   InboxItem,
@@ -25,6 +26,7 @@ export function byDue(a: Due, b: Due): number {
 }
 
 export type Loss = Omit<Restore, "at">;
+type OfRun = { readonly kind: Exclude<TextKind, "shared"> };
 export type KeyedWrite = { readonly key: number; readonly row: WriteRow };
 
 /** Synchronous storage inside this process. It keeps and finds things, and knows none of the rules. */
@@ -75,6 +77,13 @@ export interface Tables extends LineTables, CounterTables {
   sharedText(digest: string): string | undefined;
   /** In the order of their digests, and read only as they are asked for. */
   sharedAfter(digest: string, limit: number): Iterable<SharedText>;
+
+  /** In the order of their runs' keys and then their numbers, and read only as they are asked for. */
+  textsAfter(kind: OfRun["kind"], key: number, n: number): Iterable<KeptText & { readonly key: number }>;
+  /** Does nothing unless the text is still there. */
+  rewrite(change: Rewrite & OfRun): void;
+  /** Outside a transaction: removes every copy of a text that has been replaced. */
+  compact(): Promise<void>;
 
   hasItem(run: RunRecord, keyHash: string): boolean;
   addItem(run: RunRecord, item: KeptItem): void;

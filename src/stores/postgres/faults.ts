@@ -1,5 +1,7 @@
 import { KeelsonError, messageOf } from "../../util/errors.ts";
 import { type FaultCode, storeFault } from "../faults.ts";
+import { keyMissing } from "../../util/sealed.ts";
+import { WRONG_KEYRING } from "./sql/keys.ts";
 
 /** By SQLSTATE, or by its first two characters. */
 const CODES = new Map<string, FaultCode>([
@@ -34,6 +36,7 @@ export function isSerializationFailure(error: unknown): boolean {
 export function postgresFault(error: unknown, where: string): KeelsonError {
   if (error instanceof KeelsonError) return error;
   const { code = "", severity } = error as Thrown;
+  if (code === WRONG_KEYRING) return keyMissing();
   const why = error instanceof AggregateError ? code : messageOf(error);
   if (code.startsWith("28") || LOGIN_REFUSED.test(why)) {
     return storeFault("STORE_DENIED", where, { why, next: "Check the user and the password." });

@@ -57,10 +57,17 @@ async function open(
   };
   try {
     const version = await prepareSchema(database, { create: create && !readOnly, readOnly });
-    const calls = version === 1 ? schema1Calls(database) : storeCalls(database, readOnly, synchronous);
+    const under = (keyring?: string): Store => ({
+      ...(version === 1 ? schema1Calls(database) : storeCalls(database, readOnly, synchronous, keyring)),
+      remote: true,
+      under,
+      watch: (listener) => watchers.add(listener),
+      close,
+    });
+    const store = under();
     // Notices a restore before any run is read.
-    if (!readOnly) await calls.state();
-    return { ...calls, remote: true, watch: (listener) => watchers.add(listener), close };
+    if (!readOnly) await store.state();
+    return store;
   } catch (error) {
     await close();
     throw error;

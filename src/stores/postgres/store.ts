@@ -1,41 +1,75 @@
 import type { WriteRecord } from "../../core/state/write-record.ts";
 import { NO_WRITES } from "../../core/state/write-record.ts";
-import { invariant } from "../../util/errors.ts";
+import { invariant, type Reason } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { storeFault } from "../faults.ts";
 import { labelFingerprints } from "../labels.ts";
-import type { AppendResult, RunRow, Stated, Store, StoredRun, Timed } from "../store.ts";
+import type { AppendResult, RunRow, Stated, Store, StoredRun, TextsPage, Timed } from "../store.ts";
 import { type Turns, turnKeeper } from "../turns.ts";
 import type { WriteRow } from "../writes.ts";
 import { appendColumns, contentsRecord, newRunRecords, pageBytes, pastRecords, sharedColumns } from "./arguments.ts";
 import type { Database } from "./database.ts";
 import { textArray } from "./text-array.ts";
 
-export type Calls = Omit<Store, "watch" | "close">;
+export type Calls = Omit<Store, "under" | "watch" | "close">;
 
 /** The Store's reads and writes, as calls of the schema's functions. With `synchronous`, a new timeline is no restore. */
-export function storeCalls(database: Database, readOnly: boolean, synchronous = false): Calls {
-  const statement = (name: string, values: unknown[]): string =>
-    `SELECT "${database.schema}".${name}(${values.map((_, index) => `$${index + 1}`).join()})::text AS text`;
+export function storeCalls(database: Database, readOnly: boolean, synchronous = false, keyring?: string): Calls {
+  const call = (name: string, values: unknown[]): string =>
+    `"${database.schema}".${name}(${values.map((_, index) => `$${index + 1}`).join()})::text`;
+  const statement = (name: string, values: unknown[]): string => `SELECT ${call(name, values)} AS text`;
   const read = <T>(name: string, ...values: unknown[]): Promise<T> => database.json(statement(name, values), values);
-  const write = <T>(name: string, ...values: unknown[]): Promise<T> =>
+  const change = <T>(calling: string, values: unknown[]): Promise<T> =>
     readOnly
       ? Promise.reject(storeFault("STORE_READ_ONLY", database.where))
-      : database.json(`${statement(name, values)} WHERE "${database.schema}".made_as('${database.schema}')`, values);
+      : database.json(`SELECT ${calling} AS text WHERE "${database.schema}".made_as('${database.schema}')`, values);
+  const write = <T>(name: string, ...values: unknown[]): Promise<T> =>
+    change(`"${database.schema}".under_keyring($${values.length + 1}, ${call(name, values)})`, [...values, keyring]);
+  const underAnyKeyring = <T>(name: string, ...values: unknown[]): Promise<T> => change(call(name, values), values);
   const checked = <T>(name: string, ...values: unknown[]): Promise<T> => write(name, synchronous, ...values);
   const turnsOf = turnKeeper();
 
   return {
     async state() {
-      if (!readOnly) return checked("read_state");
+      if (!readOnly) return underAnyKeyring("read_state", synchronous);
       const { now, state } = await read<Stated<unknown>>("read_state", null);
       return { now, state: { ...state, readOnly: true } };
     },
-    changeState: ({ version, set, pastWrites, contents = {} }) =>
-      checked("change_state", version, JSON.stringify(set), pastRecords([pastWrites]), contentsRecord(contents)),
+    changeState: ({ version, set, pastWrites, contents = {}, ifEmpty = false }) =>
+      underAnyKeyring(
+        "change_state",
+        synchronous,
+        version,
+        JSON.stringify(set),
+        pastRecords([pastWrites]),
+        contentsRecord(contents),
+        ifEmpty,
+      ),
     reportRestore: (since) => checked("report_restore", since),
     contents: ({ part, after }) => read("read_contents", part, after),
+
+    async texts(kind, after) {
+      const page = await read<TextsPage>("read_texts", kind, after);
+      if (kind !== "reason") return page;
+      const texts = page.texts.map((kept) => {
+        const { code, message } = JSON.parse(kept.text) as Reason;
+        return { ...kept, name: code, text: message };
+      });
+      return { ...page, texts };
+    },
+    async rewrite(changes) {
+      const column = (of: "text" | "to"): Buffer =>
+        textArray(
+          changes.map((each) =>
+            each.kind === "reason" ? JSON.stringify({ code: each.name, message: each[of] }) : each[of],
+          ),
+        );
+      const places = (["kind", "id", "n"] as const).map((field) => changes.map((each) => each[field]));
+      await write("rewrite_texts", ...places, column("text"), column("to"));
+    },
+    // Only the server's operator can rewrite its tables and retire its log.
+    compact: async () => {},
 
     create: (runs) =>
       checked(
@@ -139,8 +173,10 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       return writesPageOf(await read<Found>("list_writes", tool, keyIdentity, at, key, limit + 1), limit);
     },
 
-    post: (id, { key, body, ready, unmark = false, urgent = false }) =>
-      write("post_item", id, fingerprint(key), body, ready, unmark, urgent),
+    post(id, { key, body, ready, unmark = false, urgent = false, n }) {
+      const item = [id, fingerprint(key), body, ready, unmark, urgent];
+      return n === undefined ? write("post_item", ...item) : write("post_numbered", ...item, n);
+    },
 
     wasPosted: (id, key) =>
       database.json(

@@ -110,6 +110,15 @@ export class Connection {
     this.#reserve.restock();
   }
 
+  /** For a statement that cannot run in a transaction. */
+  outsideTransaction<T>(work: () => T): Promise<T> {
+    return whenFree(this.#path, work);
+  }
+
+  get path(): string {
+    return this.#path;
+  }
+
   close(): void {
     this.watchers.clear();
     this.#statements.clear();

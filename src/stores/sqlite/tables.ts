@@ -20,6 +20,7 @@ import {
 import type { Connection } from "./connection.ts";
 import { counterTables } from "./counters.ts";
 import { beginErasing, finishErasing, giveSpaceBack } from "./erasing.ts";
+import { keptTextTables } from "./kept-texts.ts";
 import { lineTables } from "./line.ts";
 import { searchKeys } from "./search.ts";
 import { textTables } from "./texts.ts";
@@ -83,6 +84,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     loss: () => undefined,
     ...writeTables(sql),
     ...textTables(sql),
+    ...keptTextTables(sql),
     ...lineTables(sql),
     ...counterTables(sql),
     ...(version === 1 && LACKING_IN_SCHEMA_1),

@@ -3,6 +3,7 @@ import { COMMON } from "./common.ts";
 import { CONTENTS } from "./contents.ts";
 import { COUNTERS } from "./counters.ts";
 import { HEADS } from "./heads.ts";
+import { KEYS } from "./keys.ts";
 import { LEASES } from "./leases.ts";
 import { LINE } from "./line.ts";
 import { PRESENCE } from "./presence.ts";
@@ -23,6 +24,7 @@ export const FUNCTIONS: string = [
   TEXTS,
   CONTENTS,
   RUNS,
+  KEYS,
   HEADS,
   APPEND,
   PRESENCE,

@@ -31,7 +31,9 @@ CREATE OR REPLACE FUNCTION is_moving_in(state jsonb) RETURNS boolean LANGUAGE sq
   SELECT state #>> '{movedFrom,next}' IS NOT NULL
 $$;
 
-CREATE OR REPLACE FUNCTION change_state(synchronous boolean, at_version bigint, given jsonb, past json, contents json)
+CREATE OR REPLACE FUNCTION change_state(
+  synchronous boolean, at_version bigint, given jsonb, past json, contents json, if_empty boolean
+)
 RETURNS json ${ENTRY} AS $$
 DECLARE
   known jsonb := state_to_change(synchronous);
@@ -40,6 +42,7 @@ DECLARE
   taken text[] := '{}';
 BEGIN
   IF (known ->> 'version')::bigint <> at_version THEN kind := 'stale';
+  ELSIF if_empty AND EXISTS (SELECT FROM runs) THEN kind := 'refused';
   ELSIF given ? 'secret' AND (EXISTS (SELECT FROM identities) OR EXISTS (SELECT FROM writes)) THEN kind := 'refused';
   ELSE
     IF given ? 'secret' THEN
@@ -52,6 +55,7 @@ BEGIN
     END IF;
     PERFORM add_past_writes(past, NULL);
     taken := add_contents(contents);
+    IF given ? 'keyring' THEN given := given || '{"secret": ""}'; END IF;
     UPDATE store SET state = known || given || jsonb_build_object('version', at_version + 1) RETURNING state INTO known;
     IF given #> '{movedFrom,next}' = 'null' THEN PERFORM hint(NULL); END IF;
   END IF;

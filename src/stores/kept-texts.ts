@@ -1,0 +1,29 @@
+// Every text that a store keeps for its runs, as `rekey` reads and replaces it. These types are part of the `Store` port.
+import { keyMissing } from "../util/sealed.ts";
+import type { StoreState } from "./state.ts";
+
+export const TEXT_KINDS = ["shared", "commit", "snapshot", "past", "item", "reason"] as const;
+export type TextKind = (typeof TEXT_KINDS)[number];
+
+export type TextPlace = {
+  readonly kind: TextKind;
+  /** The run's address. For a shared text, its digest. */
+  readonly id: string;
+  /** The `seq`, or an unread item's number. Otherwise 0. */
+  readonly n: number;
+  /** An item's `keyHash`, or the code of a quarantine reason, whose text is its message. Otherwise empty. */
+  readonly name: string;
+};
+
+export type KeptText = TextPlace & { readonly text: string };
+export type Rewrite = KeptText & { readonly to: string };
+
+/** `last` is the `after` of the next page. It is null if this one is empty, which ends the kind. */
+export type TextsPage = { readonly texts: readonly KeptText[]; readonly last: string | null };
+
+/** What an encrypted store keeps of its keys. The `id` changes with the key that it is written under. */
+export type Keyring = { readonly id: string; readonly text: string };
+
+export function expectKeyring(state: StoreState, id: string | undefined): void {
+  if (state.keyring?.id !== id) throw keyMissing();
+}
