@@ -1,14 +1,13 @@
-import { keyMissing } from "../util/sealed.ts";
 import type { ErrorCode } from "../util/codes.ts";
 import { KeelsonError, messageOf } from "../util/errors.ts";
 import { isObject, type Json } from "../util/json.ts";
+import { FORGED, keyMissing, SEALED } from "../util/sealed.ts";
 import { canonical, parseCanonical, sha256 } from "./canonical.ts";
 import { entry } from "./entry.ts";
 import { commit1 } from "./formats/format-1.ts";
 import { raise } from "./formats/raise.ts";
 import type { SharedText } from "./packing.ts";
 import { pack } from "./packing.ts";
-import { FORGED, SEALED } from "../util/sealed.ts";
 import { closed, count, digest, list, type Of, orNull, type Shape } from "./shape.ts";
 import { someUsage, USAGE_KEYS, type Usage, type UsageKey } from "./terms.ts";
 

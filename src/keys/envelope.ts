@@ -1,8 +1,7 @@
-import { FORGED } from "../util/sealed.ts";
-import { keyMissing } from "../util/sealed.ts";
 import type { MovedRun, Post, Store, StoredRun, StoreState } from "../stores/store.ts";
 import { invariant } from "../util/errors.ts";
 import { fingerprint } from "../util/fingerprint.ts";
+import { FORGED, keyMissing } from "../util/sealed.ts";
 import type { Keeper } from "./keeper.ts";
 import { keyIdOf } from "./keys.ts";
 import {

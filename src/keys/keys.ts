@@ -1,7 +1,7 @@
 // The keys that a process is given, and how a text is sealed under one.
 import { createCipheriv, createDecipheriv, createHmac } from "node:crypto";
-import { SEALED } from "../util/sealed.ts";
 import { KeelsonError } from "../util/errors.ts";
+import { SEALED } from "../util/sealed.ts";
 
 /** `id` names the key in what it seals, and gives nothing of it away. */
 export type Key = { readonly id: string; readonly derive: (...purpose: string[]) => Buffer };

@@ -1,8 +1,9 @@
 // The port's values, sealed on their way into a store and opened on their way out.
-import { FORGED } from "../util/sealed.ts";
+
 import type { TextKind, TextPlace } from "../stores/kept-texts.ts";
 import type { Append, Contents, InboxItem, NewRun, RunRow, SeqText, SharedText } from "../stores/store.ts";
 import type { Reason } from "../util/errors.ts";
+import { FORGED } from "../util/sealed.ts";
 import type { Ring } from "./ring.ts";
 
 /** Seals or opens one text. */

@@ -1,11 +1,11 @@
 // Bringing a whole store under the current key. The keyring changes first, after which the store refuses any write under
 // the old one. Then each text is replaced where it is still as it was read. A repeated call skips what is done.
 import { randomUUID } from "node:crypto";
-import { FORGED } from "../util/sealed.ts";
 import { type KeptText, type Rewrite, TEXT_KINDS } from "../stores/kept-texts.ts";
 import type { Store, StoreState } from "../stores/store.ts";
 import { giveWay } from "../util/clock.ts";
 import { KeelsonError } from "../util/errors.ts";
+import { FORGED } from "../util/sealed.ts";
 import type { Keeper } from "./keeper.ts";
 import { keyIdOf } from "./keys.ts";
 import { openKept } from "./records.ts";

@@ -1,9 +1,9 @@
 // Which keys a store is under, and its secret. The store keeps this sealed, in its state.
 import { randomUUID } from "node:crypto";
-import { FORGED, keyMissing } from "../util/sealed.ts";
-import { type Keyring, type TextPlace } from "../stores/kept-texts.ts";
+import type { Keyring, TextPlace } from "../stores/kept-texts.ts";
 import type { Clock } from "../util/clock.ts";
 import { KeelsonError } from "../util/errors.ts";
+import { FORGED, keyMissing } from "../util/sealed.ts";
 import { Cipher, type Key, type Keys, keyIdOf } from "./keys.ts";
 
 export type RingTerms = {

@@ -1,6 +1,6 @@
-import type { RekeyReport } from "../keys/rekey.ts";
 import type { Agent, AgentTypes } from "../agent/config.ts";
 import type { Checkpoint } from "../core/state/checkpoint.ts";
+import type { RekeyReport } from "../keys/rekey.ts";
 import type { Store } from "../stores/store.ts";
 import type { Clock } from "../util/clock.ts";
 import type { Reason } from "../util/errors.ts";

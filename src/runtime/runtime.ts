@@ -108,7 +108,11 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     argument("moveTo").expect(usable, "be given a runtime, a Store, a path or a postgres:// URL");
     const target = typeof to === "string" ? await openStore(to, { clock }) : (to as Store);
     try {
-      return await move(connection, new StoreConnection(keys ? envelope(new Keeper(target, keys, clock)) : target, clock, log, leaseMs), clock);
+      return await move(
+        connection,
+        new StoreConnection(keys ? envelope(new Keeper(target, keys, clock)) : target, clock, log, leaseMs),
+        clock,
+      );
     } finally {
       if (target !== to) await target.close();
     }
@@ -199,6 +203,10 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       exportStream: (id) => stepwise(exportLines(store, id)),
       import: operation((text) => importRuns(store, argument("import").text(text, 2 ** 29))),
       moveTo: wholeStore("moveTo", operation(moveTo)),
+      rekey: wholeStore(
+        "rekey",
+        operation(() => rekey(keeper)),
+      ),
       confirmRestore: wholeStore(
         "confirmRestore",
         operation((given = {}) => confirmRestore({ store, log }, given)),

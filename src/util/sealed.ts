@@ -14,4 +14,3 @@ export function keyMissing(): KeelsonError {
       "Give it the store's keys, in KEELSON_KEYS or as createRuntime({ keys }).",
   );
 }
-

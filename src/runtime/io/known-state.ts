@@ -1,7 +1,7 @@
-import { keyMissing } from "../../util/sealed.ts";
 import { isMoving } from "../../stores/state.ts";
 import type { StoreState } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
+import { keyMissing } from "../../util/sealed.ts";
 import type { Log } from "../log.ts";
 
 /**

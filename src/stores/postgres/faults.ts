@@ -1,6 +1,6 @@
 import { KeelsonError, messageOf } from "../../util/errors.ts";
-import { type FaultCode, storeFault } from "../faults.ts";
 import { keyMissing } from "../../util/sealed.ts";
+import { type FaultCode, storeFault } from "../faults.ts";
 import { WRONG_KEYRING } from "./sql/keys.ts";
 
 /** By SQLSTATE, or by its first two characters. */

@@ -62,7 +62,14 @@ export class Trial<Fakes> {
       const built = await this.options.agent(fakes);
       const agent = this.repeats === undefined ? built : repeating(built, this.repeats);
       const { store, clock, killed } = this.harness.boot();
-      const runtime = await createRuntime({ agents: [agent], store, clock, leaseMs: LEASE_MS, onLog: () => {} });
+      const runtime = await createRuntime({
+        agents: [agent],
+        store,
+        keys: [],
+        clock,
+        leaseMs: LEASE_MS,
+        onLog: () => {},
+      });
       run = await Promise.race([killed, this.drive(runtime, agent).finally(() => runtime.close())]);
       if (run && this.harness.restore()) {
         run = undefined;

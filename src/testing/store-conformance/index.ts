@@ -2,6 +2,7 @@ import type { Store } from "../../stores/store.ts";
 import { appendCases } from "./appends.ts";
 import { counterCases } from "./counters.ts";
 import { inboxCases } from "./inbox.ts";
+import { keyCases } from "./keys.ts";
 import { Kit } from "./kit.ts";
 import { leaseCases } from "./leases.ts";
 import { listCases } from "./lists.ts";
@@ -28,6 +29,7 @@ const GROUPS = [
   writeCases,
   counterCases,
   stateCases,
+  keyCases,
 ];
 
 /**

@@ -45,7 +45,8 @@ export const keyCases: Cases = {
   },
 
   async "a change that is only for an empty store is refused once it has had a run"(kit, store) {
-    const change = async () => store.changeState({ version: (await store.state()).state.version, set: {}, ifEmpty: true });
+    const change = async () =>
+      store.changeState({ version: (await store.state()).state.version, set: {}, ifEmpty: true });
     has(await change(), { kind: "changed" });
     await kit.add("r");
     await store.erase("r");

@@ -1,0 +1,51 @@
+import { existsSync, readFileSync } from "node:fs";
+import { defineAgent, defineTool } from "keelson";
+import { scriptedModel } from "keelson/testing";
+import { z } from "zod";
+import { openRuntime } from "../support/runtimes.ts";
+import { sql } from "../support/sql.ts";
+
+export const [OLD, NEW] = [1, 2].map((byte) => Buffer.alloc(32, byte).toString("base64")) as [string, string];
+
+/** Is in every task, input, result, message and tool contract. */
+export const PRIVATE = "4111-private";
+
+/** A desk whose runs each ask to pay once. Every stop takes a snapshot. */
+export async function desk(store: string, keys: string[], paid: unknown[] = []) {
+  const pay = defineTool({
+    description: `Pays. ${PRIVATE} `.repeat(200),
+    inputSchema: z.object({ to: z.string() }),
+    effect: "write",
+    execute: (_, { runId }) => `${PRIVATE} receipt ${paid.push(runId)}`,
+  });
+  const agent = defineAgent({
+    name: "desk",
+    model: scriptedModel([{ calls: [{ tool: "pay", input: { to: PRIVATE } }] }, `${PRIVATE} done`, "Noted."]),
+    tools: { pay },
+    policy: { version: "1", authorize: () => ({ kind: "ask", reason: PRIVATE }) },
+    limits: { snapshotBytes: 1 },
+  });
+  const runtime = await openRuntime({ agents: [agent], store, keys });
+  const ask = (id: string) => runtime.run(agent, `${PRIVATE} task`, { id });
+  const approve = async (id: string) => runtime.approve(id, (await runtime.get(id)).pending[0].id);
+  return { runtime, agent, paid, ask, approve };
+}
+
+/** Every row of every table. */
+export async function dump(store: string) {
+  const tables = store.startsWith("postgres")
+    ? "SELECT tablename AS name FROM pg_tables WHERE schemaname = current_schema()"
+    : "SELECT name FROM sqlite_schema WHERE type = 'table'";
+  const rows: unknown[] = [];
+  for (const { name } of await sql(store, `${tables} ORDER BY 1`)) rows.push(await sql(store, `SELECT * FROM ${name}`));
+  return JSON.stringify(rows);
+}
+
+/** A SQLite store's file and its log, free pages and all. */
+export function bytesOf(store: string) {
+  const files = [store, `${store}-wal`].filter((path) => existsSync(path));
+  return files.map((path) => readFileSync(path, "latin1")).join("");
+}
+
+export const keyOf = (id: string) => `(SELECT key FROM runs WHERE id = '${id}')`;
+export const quoted = (text: unknown) => `'${String(text).replaceAll("'", "''")}'`;
