@@ -65,6 +65,7 @@ export type { EventOptions, JournalEntry, RunEvent } from "./runtime/queries/eve
 export type { ListOptions, Page } from "./runtime/queries/listing.ts";
 export type { Message, MessageCall } from "./runtime/queries/messages.ts";
 export type { Run, RunSummary } from "./runtime/queries/run-view.ts";
+export type { UsageDimension, UsageOptions, UsageTotal } from "./runtime/queries/usage.ts";
 export type { WriteSummary, WritesOptions, WritesPage } from "./runtime/queries/writes.ts";
 export { createRuntime } from "./runtime/runtime.ts";
 export { memoryStore } from "./stores/memory.ts";

@@ -4,7 +4,7 @@ import { Command, Option } from "commander";
 import { DEFAULT_STORE } from "../runtime/store-location.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { Invocation } from "./invocation.ts";
-import { duration, figures, integer, labels, signedInteger, statuses } from "./values.ts";
+import { dimensions, duration, figures, integer, labels, moment, signedInteger, statuses } from "./values.ts";
 
 /** Gets the command's arguments, and then its options. */
 type Handler = (cli: Invocation, ...given: never[]) => Promise<ExitCode>;
@@ -165,6 +165,10 @@ function declareLooking(declare: Declare): void {
     .option("--key <key>", "only under this key of that tool")
     .option("--limit <n>", "writes to a page (default: 50)", integer(1, 1_000))
     .option("--cursor <cursor>", "go on from an earlier page");
+  declare("usage", "add up runs, calls, tokens and cost", async () => (await import("./commands/usage.ts")).usage)
+    .option("--by <what>", "any of tenant, day, agent and model, with commas between (default: day)", dimensions)
+    .option("--since <when>", "from this UTC day on, such as 2026-12-01, or 30d for that long ago", moment)
+    .option("--until <when>", "up to this time, which is not included", moment);
   declare(
     "verify [run-or-file]",
     "check the store, a run or an export for damage",

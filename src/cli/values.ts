@@ -1,6 +1,8 @@
 // Parsers for the values of options.
 import { InvalidArgumentError } from "commander";
 import { STATUSES, type Status } from "../core/state/status.ts";
+import { DIMENSIONS, type Dimension } from "../stores/usage.ts";
+import { parseIso } from "../util/iso-time.ts";
 
 const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -16,6 +18,19 @@ export function duration(text: string): number {
   const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)(ms|s|m|h|d)$/.exec(text) ?? [];
   if (amount === undefined) throw new InvalidArgumentError("Give a number and a unit, such as 500ms, 15s, 12h or 30d.");
   return Math.round(Number(amount) * (UNIT_MS[unit] as number));
+}
+
+/** ISO text, or a duration for that long ago. */
+export function moment(text: string): number {
+  const time = /^[\d.]+(ms|s|m|h|d)$/.test(text) ? Math.max(0, Date.now() - duration(text)) : parseIso(text);
+  if (time >= 0) return time;
+  throw new InvalidArgumentError("Give a date such as 2026-12-01, or how long ago, such as 30d.");
+}
+
+export function dimensions(text: string, earlier: readonly Dimension[] = []): Dimension[] {
+  const given = text.split(",").map((word) => DIMENSIONS.find((dimension) => dimension === word.trim()));
+  if (given.every((dimension) => dimension !== undefined)) return [...new Set([...earlier, ...given])];
+  throw new InvalidArgumentError(`Choose among ${DIMENSIONS.join(", ")}.`);
 }
 
 export function labels(text: string, earlier: Record<string, string> = {}): Record<string, string> {

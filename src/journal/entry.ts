@@ -134,6 +134,7 @@ export const entry = kinds({
       instructions: text,
       summarize: count,
       fallback: count,
+      model: text,
       quotas: list(closed({ counter: text, unit: oneOf(["usd", "tokens"]) })),
     },
   ),

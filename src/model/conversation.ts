@@ -122,8 +122,9 @@ export class Conversation {
       ? listSummarizedWrites(this.run, prompt.from + covered, roomForWrites(this.window.textSurelyIn(room)))
       : "";
     this.prepared = { options, prompt, size, inputBound, summarizing, writes };
-    const worstCase = this.settings.worstCase(inputBound);
-    return { ok: true, value: summarizing ? { ...worstCase, summarize: prompt.from + covered } : worstCase };
+    const model = this.settings.agent.config.model.modelId.toWellFormed();
+    const plan = { ...this.settings.worstCase(inputBound), model };
+    return { ok: true, value: summarizing ? { ...plan, summarize: prompt.from + covered } : plan };
   }
 
   /** Makes the prepared call. It never rejects. */

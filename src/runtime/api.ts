@@ -18,6 +18,7 @@ import type { EventOptions, JournalEntry, RunEvent } from "./queries/events.ts";
 import type { ListOptions, Page } from "./queries/listing.ts";
 import type { Message } from "./queries/messages.ts";
 import type { Run, RunSummary } from "./queries/run-view.ts";
+import type { UsageDimension, UsageOptions, UsageTotal } from "./queries/usage.ts";
 import type { WritesOptions, WritesPage } from "./queries/writes.ts";
 
 export type RuntimeOptions = {
@@ -105,6 +106,8 @@ export interface Runtime extends AsyncDisposable {
   summaries(options?: ListOptions): Promise<Page<RunSummary>>;
   /** The keyed and the approved writes, from an index. A keyed write stays listed after its run is erased. */
   writes(options?: WritesOptions): Promise<WritesPage>;
+  /** What runs have spent, from sums that the store keeps. It outlives `prune` and `delete`. */
+  usage<By extends UsageDimension = never>(options?: UsageOptions<By>): Promise<UsageTotal<By>[]>;
   journal(id: string): Promise<JournalEntry[]>;
   messages(id: string): Promise<Message[]>;
   checkpoint(id: string): Promise<Checkpoint>;

@@ -41,6 +41,7 @@ import { list, summaries } from "./queries/listing.ts";
 import { messages, readMessages } from "./queries/messages.ts";
 import { openReplay } from "./queries/replay.ts";
 import { getRun } from "./queries/run-view.ts";
+import { usage } from "./queries/usage.ts";
 import { writes } from "./queries/writes.ts";
 
 const DEFAULT_CONCURRENCY = 64;
@@ -184,6 +185,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       list: operation((given = {}) => list({ store, clock }, given)),
       summaries: operation((given = {}) => summaries(store, given)),
       writes: operation((given = {}) => writes(store, given)),
+      usage: operation((given: object = {}) => usage(store, given)) as Runtime["usage"],
       journal: operation((id) => journal(store, id)),
       messages: operation((id) => messages(store, id)),
       [MESSAGES]: (id) => stepwise(readMessages(store, id)),

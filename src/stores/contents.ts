@@ -1,6 +1,7 @@
 // All that a store holds, in the form in which it moves to another. These types are part of the `Store` port.
 import type { KeptCounter, KeptPermit } from "./counters.ts";
 import type { Head, RunRow, SharedText } from "./store.ts";
+import type { UsageRow } from "./usage.ts";
 import type { KeptRecord, WriteRow } from "./writes.ts";
 
 export type Contents = {
@@ -8,9 +9,10 @@ export type Contents = {
   readonly shared?: readonly SharedText[];
   readonly records?: readonly KeptRecord[];
   readonly writes?: readonly WriteRow[];
-  /** These add to what the store has counted already. */
+  /** These three add to what the store has counted already. */
   readonly counters?: readonly KeptCounter[];
   readonly permits?: readonly KeptPermit[];
+  readonly usage?: readonly UsageRow[];
   /** Oldest first. An erased run is only its id. Snapshots and the past stay behind, since they can be made again. */
   readonly runs?: readonly (MovedRun | MoreCommits | string)[];
 };

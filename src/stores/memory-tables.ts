@@ -6,8 +6,10 @@ import { dueAt, type RunRecord } from "./embedded/rules.ts";
 import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "./embedded/tables.ts";
 import { type CounterData, eraseCounters, memoryCounters } from "./memory-counters.ts";
 import { emptyLine, type Line, memoryLine, moveInLine } from "./memory-line.ts";
+import { memoryUsage } from "./memory-usage.ts";
 import { placeOf } from "./sorted.ts";
 import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState, TextKind } from "./store.ts";
+import type { UsageRow } from "./usage.ts";
 import { Watchers } from "./watchers.ts";
 
 /** All that a memory store holds, as values that `structuredClone` can copy. */
@@ -22,6 +24,7 @@ export type Data = CounterData & {
   readonly children: Map<string, number[]>;
   readonly records: Map<string, KeptRecord>;
   writes: KeyedWrite[];
+  readonly usage: Map<string, UsageRow>;
   readonly shared: Map<string, string>;
 };
 
@@ -115,6 +118,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     write: async (work) => work(),
 
     ...memoryCounters(data),
+    ...memoryUsage(data),
 
     state: () => data.state,
     setState(state) {

@@ -41,6 +41,7 @@ export function restorableStore({ clock = systemClock, secret = random() }: Memo
     writes: [],
     counters: new Map(),
     permits: new Map(),
+    usage: new Map(),
     shared: new Map(),
     loss: undefined,
   };

@@ -1,4 +1,5 @@
 import type { Counter, CounterChange } from "../core/state/counter.ts";
+import type { Spending } from "../core/state/spending.ts";
 import type { Status } from "../core/state/status.ts";
 import type { Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 import type { Reason } from "../util/errors.ts";
@@ -6,15 +7,18 @@ import type { ContentsPage, Place } from "./contents.ts";
 import type { RunHead } from "./heads.ts";
 import type { Rewrite, TextKind, TextsPage } from "./kept-texts.ts";
 import type { StateChange, StateChanged, Stated } from "./state.ts";
+import type { UsageGroup, UsageQuery } from "./usage.ts";
 import type { PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
 export type { Counter, CounterChange } from "../core/state/counter.ts";
+export type { Spending } from "../core/state/spending.ts";
 export type { ListedWrite, Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 export type { AgentHistory, Contents, ContentsPage, KeptItem, MoreCommits, MovedRun, Place } from "./contents.ts";
 export type { KeptCounter, KeptPermit } from "./counters.ts";
 export type { RunHead } from "./heads.ts";
 export type { KeptText, Keyring, Rewrite, TextKind, TextPlace, TextsPage } from "./kept-texts.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState } from "./state.ts";
+export type { UsageGroup, UsageQuery, UsageRow } from "./usage.ts";
 export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
 /**
@@ -97,6 +101,9 @@ export interface Store {
 
   /** Each counter, in the order given. One that the store has never seen is at 0. Writes nothing. */
   counters(names: readonly string[]): Promise<Timed<{ readonly counters: readonly Counter[] }>>;
+
+  /** The sums of each group that has any usage, in any order. Erasing a run takes nothing from them. Writes nothing. */
+  usage(query: UsageQuery): Promise<readonly UsageGroup[]>;
 
   /** Adds an item to a run's inbox and makes the run due, now or as soon as it is released. */
   post(id: string, item: Post): Promise<"posted" | "duplicate" | "ended" | "sealed" | "missing" | "deleted">;
@@ -195,6 +202,8 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly mark?: Mark | null;
   /** For an import. They are recorded only if the run is added. */
   readonly pastWrites?: readonly PastWrite[];
+  /** What its commits have spent. It is added to its tenant's usage only if the run is added. */
+  readonly usage?: readonly Spending[];
   /** For an import: inbox keys that count as posted and read. */
   readonly keys?: readonly string[];
   /** Stored in the same transaction. A different text under the same digest is damaged, and is replaced. */
@@ -277,6 +286,8 @@ export type Append = Lease & {
    * gives a permit a time still to come, can conflict.
    */
   readonly counters?: readonly CounterChange[];
+  /** Added to its tenant's usage as `writes` are applied. It must not make one transaction wait for another. */
+  readonly usage?: readonly Spending[];
   /** Stored only with `commit`, in its transaction and under its `seq`, in place of anything left there. */
   readonly snapshot?: NewSnapshot;
   /** Stored in the same transaction. A different text under the same digest is damaged, and is replaced. */

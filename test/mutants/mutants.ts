@@ -4,6 +4,7 @@ import { FLEET_MUTANTS } from "./fleet.ts";
 import { MACHINE_MUTANTS } from "./machine.ts";
 import { PEOPLE_MUTANTS } from "./people.ts";
 import { SNAPSHOT_MUTANTS } from "./snapshots.ts";
+import { USAGE_MUTANTS } from "./usage.ts";
 import { WRITE_MUTANTS } from "./writes.ts";
 
 export const MUTANTS = [
@@ -14,4 +15,5 @@ export const MUTANTS = [
   ...DEPLOY_MUTANTS,
   ...FLEET_MUTANTS,
   ...SNAPSHOT_MUTANTS,
+  ...USAGE_MUTANTS,
 ];

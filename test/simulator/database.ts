@@ -21,6 +21,7 @@ const WEIGHTS: Record<Method, number> = {
     listWrites: 0.4,
     writeRecords: 0.4,
     counters: 0.4,
+    usage: 0.4,
     revisions: 0.4,
     heads: 0.1,
     past: 0.4,

@@ -1,6 +1,7 @@
 import type { Pending, Run } from "../../src/index.ts";
 import type { Commit } from "../../src/journal/commit.ts";
 import type { NewSnapshot } from "../../src/stores/store.ts";
+import type { UsageGroup } from "../../src/stores/usage.ts";
 import type { Release } from "./releases.ts";
 
 /** Where code ran. A console has no release. */
@@ -44,6 +45,7 @@ export type Happening =
   /** Nothing is due, and nobody holds the run. */
   | { kind: "rest"; run: string; view: Run; due: boolean }
   | { kind: "final"; run: string; view: Run; commits: readonly string[] }
+  | { kind: "usage"; groups: readonly UsageGroup[] }
   | { kind: "note"; text: string };
 
 export type Fact = Happening & { readonly time: number };

@@ -1,4 +1,5 @@
 import type { Run, RunRow } from "../../src/index.ts";
+import { DIMENSIONS } from "../../src/stores/usage.ts";
 import { surroundings } from "./agents.ts";
 import { Database } from "./database.ts";
 import { lasting } from "./faults.ts";
@@ -54,6 +55,8 @@ export class Story {
       this.world.record({ kind: "final", run: id, view: await this.view(id), commits });
       await this.people.verify(id);
     }
+    const groups = await this.database.store.usage({ groupBy: DIMENSIONS, firstDay: 0, lastDay: 1_000_000 });
+    this.world.record({ kind: "usage", groups });
   }
 
   private async storm() {

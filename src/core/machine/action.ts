@@ -115,7 +115,12 @@ export type ReleasePlan = { readonly status: Status; readonly wakeAt: number | n
 export type StageResults = { readonly values: readonly unknown[]; readonly failure?: Reason };
 
 /** A call's worst case. With `summarize`, the history must be compacted up to that index first. */
-export type ModelPlan = { readonly tokens: number; readonly usd: number; readonly summarize?: number };
+export type ModelPlan = {
+  readonly model?: string;
+  readonly tokens: number;
+  readonly usd: number;
+  readonly summarize?: number;
+};
 
 export type ModelReply =
   | EntryOf<"proposal" | "summary">

@@ -31,6 +31,7 @@ export function* callModel(session: Session): Next {
     ...(fallback && { fallback }),
     ...(observation.instructions !== run.instructions && { instructions: observation.instructions }),
     kind: "request",
+    ...(plan.model !== undefined && plan.model !== run.revision.model && { model: plan.model }),
     now,
     ...(draws.length > 0 && {
       quotas: draws.map(({ counter, quota }) => ({ counter, unit: quota.count as "usd" | "tokens" })),

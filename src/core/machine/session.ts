@@ -12,6 +12,7 @@ import type { CounterChange } from "../state/counter.ts";
 import { apply, endCommit } from "../state/fold.ts";
 import { correctionsOf } from "../state/reservations.ts";
 import type { RunState } from "../state/run.ts";
+import { type Spending, spendingOf } from "../state/spending.ts";
 import { forgetExchanges, promptStart } from "../state/transcript.ts";
 import type { WriteChange } from "../state/write-record.ts";
 import type { Relatives } from "./action.ts";
@@ -63,6 +64,7 @@ export type Remedy = "operator" | "code" | "time";
 
 const NO_SETTLEMENTS: readonly WriteChange[] = [];
 const NO_COUNTERS: readonly CounterChange[] = [];
+const NO_SPENDING: readonly Spending[] = [];
 const COMMIT_DRAFT: ActionOf<"commit"> = { do: "commit", tail: [] };
 
 /** What a lease's holder knows about its run beyond the journal. A crash may lose all of it at any moment. */
@@ -117,6 +119,8 @@ export class Session {
   #noRetry: Map<number, string> | undefined;
   #waived: Map<number, PolicyCall> | undefined;
 
+  /** What the draft adds to the store's usage. */
+  private spent: readonly Spending[] = NO_SPENDING;
   private storedUsage: Usage;
   private storedState: Json;
   /** The stages whose next run is paid for and acknowledged, and those for which it is only drafted. */
@@ -153,6 +157,7 @@ export class Session {
   record(entry: Entry): void {
     const settlement = settlementOf(this.options.secret, this.run, entry);
     const corrections = correctionsOf(this.run, entry);
+    this.spent = this.spentWith([entry]);
     apply(this.run, entry);
     this.draft.push(entry);
     if (corrections.length > 0) this.counters = [...this.counters, ...corrections];
@@ -183,12 +188,23 @@ export class Session {
     return encodeCommit(this.run.head, commit, this.storedState);
   }
 
+  /** What the draft adds to the store's usage, with these entries after it. */
+  spentWith(entries: readonly Entry[]): readonly Spending[] {
+    let { spent } = this;
+    for (const entry of entries) {
+      const spending = spendingOf(this.run, entry);
+      if (spending) spent = [...spent, spending];
+    }
+    return spent;
+  }
+
   acknowledge(tail: readonly Entry[], commit: Encoded | undefined): void {
     for (const entry of tail) apply(this.run, entry);
     if (commit) endCommit(this.run, commit.head, FORMAT, commit.text);
     this.credits |= this.drafted;
     this.drafted = 0;
     this.draft = [];
+    this.spent = NO_SPENDING;
     this.settlements = NO_SETTLEMENTS;
     this.counters = NO_COUNTERS;
     this.storedUsage = this.run.usage;

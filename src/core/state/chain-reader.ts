@@ -19,6 +19,7 @@ import type { RunState } from "./run.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { decodeSnapshot, SNAPSHOT_FORMAT } from "./snapshot.ts";
 import { SnapshotTaker } from "./snapshot-taker.ts";
+import { type Spending, spendingOf, spendingOfStart } from "./spending.ts";
 
 /**
  * The reader needs a text that it has not been given: a shared one, or else that of the earlier commit `seq`. Nothing has
@@ -42,6 +43,8 @@ export class ChainReader {
   readonly snapshots: SnapshotTaker = new SnapshotTaker();
   /** The snapshot that it began at, if any. */
   began: (Omit<Snapshot, "run"> & { readonly seq: number }) | undefined;
+  /** Hears what each entry spent, with the format of its commit. */
+  onSpending: ((spending: Spending, format: number) => void) | undefined;
   private state: RunState | undefined;
   private last: Head = NO_HEAD;
   /** Set from the first commit that this release cannot read. The rest are checked, and not applied. */
@@ -92,7 +95,7 @@ export class ChainReader {
     const before = this.state?.usage ?? NO_USAGE;
     if (this.state) this.state.format = commit.format;
     try {
-      for (const [at, entry] of entries.entries()) entries[at] = this.applyEntry(entry, head, at);
+      for (const [at, entry] of entries.entries()) entries[at] = this.applyEntry(entry, head, at, commit.format);
       expect(!this.state?.closing, "a run ends in one commit");
     } catch (thrown) {
       throw thrown instanceof ProtocolError ? damaged(head.seq, `it breaks the rule that ${thrown.message}`) : thrown;
@@ -123,15 +126,18 @@ export class ChainReader {
   }
 
   /** Gives the entry in full. */
-  private applyEntry(stored: Entry, head: Head, at: number): Entry {
+  private applyEntry(stored: Entry, head: Head, at: number, format: number): Entry {
     const run = this.state;
     if (!run) {
       expect(stored.kind === "started", "a run begins with its identity");
       this.state = begin(stored);
+      this.onSpending?.(spendingOfStart(stored), format);
       return stored;
     }
     const entry = this.duplicates?.complete(run, stored, { head, at }) ?? unpackState(stored, run.state);
     expect(entry, "a patch fits the state before it");
+    const spending = this.onSpending && spendingOf(run, entry);
+    if (spending) this.onSpending?.(spending, format);
     apply(run, entry);
     return entry;
   }

@@ -16,7 +16,16 @@ export type MoveReport = {
   readonly runs: number;
 };
 
-const PARTS: readonly Place["part"][] = ["agents", "shared", "records", "writes", "counters", "permits", "runs"];
+const PARTS: readonly Place["part"][] = [
+  "agents",
+  "shared",
+  "records",
+  "writes",
+  "counters",
+  "permits",
+  "usage",
+  "runs",
+];
 const START: Place = { part: "agents", after: null };
 
 export async function move(from: StoreConnection, to: StoreConnection, clock: Clock): Promise<MoveReport> {

@@ -168,7 +168,7 @@ async function isStored(store: StoreClient, { run, commits }: ExportedRun): Prom
 }
 
 async function add(store: StoreClient, exported: ExportedRun, pastWrites: readonly PastWrite[]): Promise<void> {
-  const { run, commits, shared, keys } = exported;
+  const { run, commits, shared, keys, usage } = exported;
   const { id, agent, labels, parent } = run.started;
   // A child that has not begun is its parent's to wake, since the parent may have been cancelled.
   const due = !run.ending && !(parent && run.head.seq === 1);
@@ -187,6 +187,7 @@ async function add(store: StoreClient, exported: ExportedRun, pastWrites: readon
     priority: run.started.priority,
     mark,
     pastWrites,
+    usage,
     shared,
     keys: [...new Set(keys)],
   });

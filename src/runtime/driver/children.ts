@@ -4,6 +4,7 @@ import type { Call } from "../../core/state/call.ts";
 import { familyOf } from "../../core/state/claim.ts";
 import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
+import { spendingOfStart } from "../../core/state/spending.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import { encodeCommit, NO_HEAD } from "../../journal/commit.ts";
 import type { ChildWrite, Entry, EntryOf } from "../../journal/entry.ts";
@@ -141,6 +142,7 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
     head,
     commits: [text],
     shared,
+    usage: entries.flatMap((entry) => (entry.kind === "started" ? spendingOfStart(entry) : [])),
     start: { status: "cancelled", due: false },
   });
   return tendChild(deps, parent, call);

@@ -87,6 +87,7 @@ export class Committer {
       progress: session.draft.some(isProgress) || tail.some(isProgress),
       writes: claim ? [...session.settlements, claim] : session.settlements,
       counters: counters ? [...session.counters, ...counters] : session.counters,
+      usage: session.spentWith(tail),
       release: plan && releaseOf(plan, notices),
     };
     const sending = { tail, encoded, taken, plan, notices, at: now, began: deps.clock.monotonic() };

@@ -5,6 +5,7 @@ import { budgetFor } from "../../core/state/budget.ts";
 import { begin, endCommit } from "../../core/state/fold.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { RunState } from "../../core/state/run.ts";
+import { spendingOfStart } from "../../core/state/spending.ts";
 import { encodeCommit, FORMAT, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { filesIn, isFile } from "../../journal/file.ts";
@@ -48,6 +49,7 @@ export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: 
   };
   const { text, head, shared } = encodeCommit(NO_HEAD, { at: now, entries: [started], usage: {} });
   const run = begin(started);
+  const usage = [spendingOfStart(started)];
   endCommit(run, head, FORMAT, text);
   return {
     run,
@@ -59,6 +61,7 @@ export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: 
       head,
       commits: [text],
       shared,
+      usage,
       priority: identity.priority,
     },
   };

@@ -3,6 +3,7 @@
 
 import { ChainReader, TextMissing } from "../../core/state/chain-reader.ts";
 import type { RunState } from "../../core/state/run.ts";
+import type { Spending } from "../../core/state/spending.ts";
 import { exchangeCount, forgetExchanges } from "../../core/state/transcript.ts";
 import { canonical, digestOf, sha256 } from "../../journal/canonical.ts";
 import type { Commit } from "../../journal/commit.ts";
@@ -18,6 +19,7 @@ import {
 import { keysTakenBy } from "../../journal/inbox.ts";
 import type { SharedText } from "../../journal/packing.ts";
 import { closed, count, digest, flag, type Of, text } from "../../journal/shape.ts";
+import { addTo } from "../../stores/usage.ts";
 import type { Reason } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
 import { mostWholeBytes, tooLargeToHold } from "./whole-value.ts";
@@ -28,6 +30,7 @@ export type ExportedRun = {
   readonly commits: readonly string[];
   readonly shared: readonly SharedText[];
   readonly keys: readonly string[];
+  readonly usage: readonly Spending[];
   readonly moved: boolean;
 };
 
@@ -97,7 +100,12 @@ class RunReader {
   readonly commits: string[] = [];
   readonly shared: SharedText[] = [];
   readonly keys: string[] = [];
+  readonly usage = new Map<string, Spending>();
   private room = mostWholeBytes();
+
+  constructor() {
+    this.chain.onSpending = (spending) => addTo(this.usage, spending);
+  }
 
   /** Without `keep`, it holds only commits of format 1, to which later ones may refer, and only while they fit. */
   read(line: string, keep: boolean): void {
@@ -176,12 +184,12 @@ class ExportReader {
   }
 
   private endRun(last: StoredRecord): void {
-    const { chain, commits, shared, keys } = this.current;
+    const { chain, commits, shared, keys, usage } = this.current;
     const marks = finish(chain, last);
     const expected = (this.unfinished?.part ?? 0) + 1;
     if (marks.part !== expected) throw incomplete(expected, this.unfinished ?? marks);
     this.unfinished = marks.part < marks.parts ? marks : undefined;
-    this.onRun?.({ run: chain.run, commits, shared, keys, moved: marks.moved });
+    this.onRun?.({ run: chain.run, commits, shared, keys, usage: [...usage.values()], moved: marks.moved });
     this.total++;
     this.current = new RunReader();
   }

@@ -5,10 +5,13 @@ import { identityOf, wholeTenant } from "../../core/state/identity.ts";
 import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { openCalls } from "../../core/state/run.ts";
+import type { Spending } from "../../core/state/spending.ts";
 import { JournalError } from "../../journal/commit.ts";
 import { keysTakenBy } from "../../journal/inbox.ts";
 import type { PastWrite, StoreState } from "../../stores/store.ts";
+import { addTo, type UsageRow, usageRowsOf } from "../../stores/usage.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
+import { KeelsonError } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { faultOf, type Log } from "../log.ts";
 import { JournalReader } from "./journal-reader.ts";
@@ -48,7 +51,7 @@ export async function topOf(id: string, parentOf: (id: string) => Promise<string
 }
 
 /**
- * Records the writes of release 0.1.0's runs. Each page is stored together with the cursor after it, and only if the
+ * Records the writes and usage of release 0.1.0's runs. Each page is stored with the cursor after it, and only if the
  * state is as it was when the page was read. So a kill loses one page's work, and a slow rival adds nothing.
  */
 export async function backfill(store: StoreClient, from: StoreState, clock: Clock, log: Log): Promise<StoreState> {
@@ -60,18 +63,37 @@ export async function backfill(store: StoreClient, from: StoreState, clock: Cloc
   while (state.backfill !== null) {
     const { rows, cursor = null } = await store.list({ cursor: state.backfill || undefined, limit: RUNS_AT_A_TIME });
     const pastWrites: PastWrite[] = [];
+    const usage: UsageRow[] = [];
     // Release 0.1.0 had no tenants.
     for (const { id, parent } of rows.filter(({ tenant }) => tenant === null)) {
       const keys: string[] = [];
-      const run = await unlessGone(readablePart(store, id, keys, log));
+      const spent = new Map<string, Spending>();
+      const run = await unlessGone(readablePart(store, id, keys, spent, log));
+      if (run) usage.push(...usageRowsOf(id, [...spent.values()]));
       if (run && !run.ending) await takeImportedKeys(store, id, keys);
       const family = parent === null ? id : await topOf(parent, parentOf);
       if (run) for (const past of pastWritesOf(state.secret, run, family)) pastWrites.push(past);
       await giveWay(clock);
     }
-    ({ state } = await store.connection.changeState({ version: state.version, set: { backfill: cursor }, pastWrites }));
+    ({ state } = await store.connection.changeState({
+      version: state.version,
+      set: { backfill: cursor },
+      pastWrites,
+      contents: { usage },
+    }));
   }
   return state;
+}
+
+/** Gives the store's secret once the backfill is done. `what` begins the sentence that says why it cannot be. */
+export async function expectBackfilled(store: StoreClient, what: string): Promise<string> {
+  // This process holds no lease, so nothing else would tell it that a move has changed the secret.
+  const { backfill, readOnly } = await store.state();
+  if (!readOnly || backfill === null) return store.ready();
+  throw new KeelsonError(
+    "STORE_READ_ONLY",
+    `${what} not on record yet, and a read-only store cannot change that. Drive any run first.`,
+  );
 }
 
 /**
@@ -87,9 +109,18 @@ async function takeImportedKeys(store: StoreClient, id: string, keys: readonly s
   for (const key of missing.reverse()) await store.post(id, key, { kind: "nudge" });
 }
 
-/** The writes before any damage were made all the same. Adds to `keys` the inbox keys of what it reads. */
-async function readablePart(store: StoreClient, id: string, keys: string[], log: Log): Promise<RunState | undefined> {
+/** The writes before any damage were made all the same. Fills `keys` and `spent` from what it reads. */
+async function readablePart(
+  store: StoreClient,
+  id: string,
+  keys: string[],
+  spent: Map<string, Spending>,
+  log: Log,
+): Promise<RunState | undefined> {
+  // A commit of a later format was counted when it was stored.
+  const count = (spending: Spending, format: number): void => void (format === 1 && addTo(spent, spending));
   const reader = await JournalReader.open(store, id);
+  reader.chain.onSpending = count;
   try {
     for await (const page of reader.pages())
       for (const { commit } of page) keys.push(...commit.entries.flatMap(keysTakenBy));
@@ -103,5 +134,7 @@ async function readablePart(store: StoreClient, id: string, keys: string[], log:
   if (head.seq === 0) return undefined;
   const { stored } = reader;
   const again = (await JournalReader.open(store, id)).asOf({ ...stored, row: { ...stored.row, head } });
+  spent.clear();
+  again.chain.onSpending = count;
   return again.fold().catch((thrown) => (thrown instanceof JournalError ? undefined : Promise.reject(thrown)));
 }

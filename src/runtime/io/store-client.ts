@@ -11,6 +11,7 @@ import type {
   Store,
   StoreState,
   Timed,
+  UsageQuery,
   WriteChange,
   WriteRecord,
   WriteRow,
@@ -102,6 +103,10 @@ export class StoreClient {
     const page = await this.connection.listWrites({ ...query, tenant: this.tenant ?? undefined });
     const rows = page.rows.map((row) => ({ ...row, runId: idOf(row.runId), tenant: tenantOf(row.runId) }));
     return { ...page, rows: this.own(rows) };
+  }
+
+  usage(query: Omit<UsageQuery, "tenant">): ReturnType<Store["usage"]> {
+    return this.connection.usage({ ...query, tenant: this.tenant ?? undefined });
   }
 
   async writeRecords(identities: readonly string[]): Promise<readonly WriteRecord[]> {

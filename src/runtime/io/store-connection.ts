@@ -18,6 +18,7 @@ import type {
   Store,
   StoredRun,
   StoreState,
+  UsageQuery,
   WritesQuery,
 } from "../../stores/store.ts";
 import { idOf } from "../../util/address.ts";
@@ -135,6 +136,10 @@ export class StoreConnection {
 
   counters(names: readonly string[]): ReturnType<Store["counters"]> {
     return this.read(() => this.store.counters(names));
+  }
+
+  usage(query: UsageQuery): ReturnType<Store["usage"]> {
+    return this.store.usage(query);
   }
 
   listWrites(query: WritesQuery): ReturnType<Store["listWrites"]> {

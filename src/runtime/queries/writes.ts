@@ -1,7 +1,7 @@
 import { approversIn } from "../../core/state/approvers.ts";
 import { identityOf, wholeTenant } from "../../core/state/identity.ts";
-import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
+import { expectBackfilled } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 export type WritesOptions = {
@@ -37,15 +37,7 @@ export async function writes(store: StoreClient, options: WritesOptions): Promis
     validator.at("key").expect(typeof key === "string" || Number.isFinite(key), "be text or a finite number");
     validator.at("key").expect(tool !== undefined, "come with its tool");
   }
-  // This process holds no lease, so nothing else would tell it that a move has changed the secret.
-  const { backfill, readOnly } = await store.state();
-  if (readOnly && backfill !== null) {
-    throw new KeelsonError(
-      "STORE_READ_ONLY",
-      "The writes of release 0.1.0's runs are not on record yet, and a read-only store cannot record them. Drive any run first.",
-    );
-  }
-  const secret = await store.ready();
+  const secret = await expectBackfilled(store, "The writes of release 0.1.0's runs are");
   const keyIdentity =
     tool && key !== undefined ? identityOf(secret, wholeTenant(store.tenant), { tool, key: String(key) }) : undefined;
   const { rows, cursor } = await store.listWrites({ tool, keyIdentity, cursor: options.cursor ?? undefined, limit });

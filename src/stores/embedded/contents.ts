@@ -38,6 +38,10 @@ export function contentsAt(tables: Tables, { part, after }: Place): ContentsPage
       const last = permits.at(-1);
       return { contents: { permits }, last: last ? JSON.stringify([last.counter, last.permit]) : null };
     }
+    case "usage": {
+      const { rows, last } = tables.usageAfter(after, PAGE.rows);
+      return { contents: { usage: rows }, last };
+    }
     case "runs":
       return runsAfter(tables, after ?? "0");
   }
@@ -85,6 +89,7 @@ export function addContents(tables: Tables, contents: Contents): string[] {
   for (const write of writes) tables.addWrite(write);
   for (const counter of contents.counters ?? []) addCounter(tables, counter);
   for (const permit of contents.permits ?? []) addPermit(tables, permit);
+  for (const row of contents.usage ?? []) tables.addUsage(row);
   const taken: string[] = [];
   for (const run of runs) {
     if (typeof run === "string") {

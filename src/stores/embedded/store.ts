@@ -20,6 +20,7 @@ import type {
   StoreState,
 } from "../store.ts";
 import { turnKeeper } from "../turns.ts";
+import { rollUp, type UsageRow, usageRowsOf } from "../usage.ts";
 import { contentsAt } from "./contents.ts";
 import { counterOf, countersAfter, keepCounters, sweepPermits } from "./counters.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
@@ -90,12 +91,13 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
     return { held: true, unread: unreadOf(run, run.inboxRead) };
   }
 
-  function appendOne(append: Append, now: number): AppendResult {
+  function appendOne(append: Append, now: number, spent: UsageRow[]): AppendResult {
     const records = recordsAfter(tables, append, now);
     const counters = countersAfter(tables, append, now);
     if (records && counters && !append.snapshot && tables.appendPlain?.(append, now)) {
       keepRecords(tables, append, records, now);
       keepCounters(tables, counters, now);
+      spent.push(...usageRowsOf(append.id, append.usage));
       return { kind: "stored", unread: [] };
     }
     const run = tables.find(append.id);
@@ -111,6 +113,7 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
       tables.update(run, after);
       keepRecords(tables, append, records, now);
       keepCounters(tables, counters, now);
+      if (append.commit) spent.push(...usageRowsOf(append.id, append.usage));
       if (after.row.wakeAt !== null || after.undelivered) tables.hint(append.id);
     }
     return { kind: verdict === "unread" ? "unread" : "stored", unread: unreadOf(run, append.inboxRead) };
@@ -176,7 +179,10 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
     create: (runs) =>
       write((now, state) => {
         for (const shared of sharedTextsOf(runs)) tables.putShared(shared);
-        return { now, state, mark: markOf(state), created: runs.map((run) => createOne(run, state, now)) };
+        const added = runs.map((run) => createOne(run, state, now));
+        const spent = runs.flatMap(({ id, usage }, at) => (added[at] ? usageRowsOf(id, usage) : []));
+        for (const row of rollUp(spent)) tables.addUsage(row);
+        return { now, state, mark: markOf(state), created: added };
       }),
 
     load: (id, after = 0, page = { bytes: Number.POSITIVE_INFINITY }) =>
@@ -261,13 +267,18 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
       return transaction((now) => {
         for (const shared of sharedTextsOf(appends)) tables.putShared(shared);
         if (appends.some(({ counters }) => counters?.length)) sweepPermits(tables, now);
-        return { now, results: appends.map((each) => appendOne(each, now)) };
+        const spent: UsageRow[] = [];
+        const results = appends.map((each) => appendOne(each, now, spent));
+        for (const row of rollUp(spent)) tables.addUsage(row);
+        return { now, results };
       });
     },
 
     writeRecords: (identities) => read((now) => ({ now, records: identities.map((each) => recordOf(tables, each)) })),
 
     counters: (names) => read((now) => ({ now, counters: names.map((name) => counterOf(tables, name, now)) })),
+
+    usage: (query) => read(() => tables.usage(query)),
 
     listWrites: ({ cursor, limit, ...filter }) =>
       read(() => writesPageOf(tables.writes(filter, writesBefore(cursor), limit + 1), limit)),
@@ -302,6 +313,7 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
         const newer = presence.agents.flatMap(({ agent, revision }) =>
           newerThan(tables.fleet(agent), agent, revision, now),
         );
+        sweepPermits(tables, now);
         return { now, state, newer };
       }),
 

@@ -11,6 +11,7 @@ import type {
   SharedText,
   StoreState,
 } from "../store.ts";
+import type { UsageGroup, UsageQuery, UsageRow } from "../usage.ts";
 import type { Listener } from "../watchers.ts";
 import type { KeptRecord, WriteRow, WritesQuery } from "../writes.ts";
 import type { CounterTables } from "./counters.ts";
@@ -29,8 +30,16 @@ export type Loss = Omit<Restore, "at">;
 type OfRun = { readonly kind: Exclude<TextKind, "shared"> };
 export type KeyedWrite = { readonly key: number; readonly row: WriteRow };
 
+export interface UsageTables {
+  /** Adds to the row that has its dimensions. */
+  addUsage(row: UsageRow): void;
+  usage(query: UsageQuery): UsageGroup[];
+  /** `after` and `last` are as in a page of the contents. */
+  usageAfter(after: string | null, limit: number): { readonly rows: UsageRow[]; readonly last: string | null };
+}
+
 /** Synchronous storage inside this process. It keeps and finds things, and knows none of the rules. */
-export interface Tables extends LineTables, CounterTables {
+export interface Tables extends LineTables, CounterTables, UsageTables {
   /** The transactions that every other call happens in. `work` is run again if another process was in the way. */
   read<T>(work: () => T): Promise<T>;
   write<T>(work: () => T): Promise<T>;

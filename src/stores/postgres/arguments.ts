@@ -5,6 +5,7 @@ import { labelFingerprints } from "../labels.ts";
 import { releaseMark } from "../release.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
 import type { Append, Contents, MoreCommits, MovedRun, NewRun, PastWrite } from "../store.ts";
+import { monthOf, rollUp, type UsageRow, usageRowsOf } from "../usage.ts";
 import { textArray } from "./text-array.ts";
 
 // Labels, reasons and names travel as JSON inside a string, because PostgreSQL cannot unpack a string that holds NUL.
@@ -53,6 +54,7 @@ export function appendColumns(appends: readonly Append[]): unknown[] {
     texts(({ commit }) => commit?.text),
     changeRecords(appends),
     counterRecords(appends),
+    usageRecords(appends),
     snapshotRecords(appends),
     ...sharedColumns(appends),
   ];
@@ -112,6 +114,24 @@ function counterRecords(appends: readonly Append[]): string | undefined {
   return records.length > 0 ? JSON.stringify(records) : undefined;
 }
 
+export function usageRecords(batch: readonly (NewRun | Append)[]): string | undefined {
+  const records = batch.flatMap(({ id, usage }, index) =>
+    usage?.length ? rollUp(usageRowsOf(id, usage)).map((row) => usageRecord(row, index + 1)) : [],
+  );
+  return records.length > 0 ? JSON.stringify(records) : undefined;
+}
+
+function usageRecord({ modelCalls, toolCalls, nanoUsd, ...rest }: UsageRow, place?: number): object {
+  return {
+    place,
+    month: monthOf(rest.day),
+    model_calls: modelCalls,
+    tool_calls: toolCalls,
+    nano_usd: nanoUsd,
+    ...rest,
+  };
+}
+
 function releaseRecord(append: Append): string | undefined {
   if (!append.release) return undefined;
   const { status, wakeAt, onCode, quarantine, undelivered } = append.release;
@@ -145,9 +165,10 @@ export function pastRecords(lists: readonly (readonly PastWrite[] | undefined)[]
   return records.length > 0 ? JSON.stringify(records.map((record, n) => ({ n, ...record }))) : undefined;
 }
 
-export function contentsRecord({ records, writes, runs, ...rest }: Contents): string {
+export function contentsRecord({ records, writes, runs, usage, ...rest }: Contents): string {
   return JSON.stringify({
     ...rest,
+    usage: usage?.map((row) => usageRecord(row)),
     records: records?.map(({ holder, erasedWith, ...rest }) => ({
       ...rest,
       holder_run: holder?.runId,

@@ -36,6 +36,7 @@ export function schema1Calls(database: Database): Calls {
       const run: Omit<StoredRun, "commits"> | "missing" | "deleted" = JSON.parse(first as string);
       return typeof run === "string" ? run : { ...run, row: { ...run.row, mark: null }, commits };
     },
+    usage: async () => [],
     past: async () => [],
     sharedText: async () => undefined,
     async list(query) {

@@ -7,8 +7,17 @@ import { storeFault } from "../faults.ts";
 import { labelFingerprints } from "../labels.ts";
 import type { AppendResult, RunRow, Stated, Store, StoredRun, TextsPage, Timed } from "../store.ts";
 import { type Turns, turnKeeper } from "../turns.ts";
+import { groupFrom, monthOf } from "../usage.ts";
 import type { WriteRow } from "../writes.ts";
-import { appendColumns, contentsRecord, newRunRecords, pageBytes, pastRecords, sharedColumns } from "./arguments.ts";
+import {
+  appendColumns,
+  contentsRecord,
+  newRunRecords,
+  pageBytes,
+  pastRecords,
+  sharedColumns,
+  usageRecords,
+} from "./arguments.ts";
 import type { Database } from "./database.ts";
 import { textArray } from "./text-array.ts";
 
@@ -77,6 +86,7 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
         JSON.stringify(newRunRecords(runs)),
         textArray(runs.flatMap((run) => run.commits)),
         pastRecords(runs.map((run) => run.pastWrites)),
+        usageRecords(runs),
         ...sharedColumns(runs),
       ),
 
@@ -151,6 +161,7 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
           commit.digest,
           progress,
           commit.text,
+          usageRecords(appends),
         );
         if (now !== null) return { now, results: [{ kind: "stored", unread: [] }] };
       }
@@ -166,6 +177,11 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     },
 
     counters: (names) => read("read_counters", names),
+
+    async usage({ groupBy, tenant, firstDay, lastDay }) {
+      const span = [firstDay, lastDay, monthOf(firstDay), monthOf(lastDay)];
+      return (await read<unknown[][]>("read_usage", groupBy, tenant, ...span)).map((each) => groupFrom(each, groupBy));
+    },
 
     async listWrites({ tool, keyIdentity, cursor, limit }) {
       const { at, key } = writesBefore(cursor);

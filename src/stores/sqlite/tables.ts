@@ -24,6 +24,7 @@ import { keptTextTables } from "./kept-texts.ts";
 import { lineTables } from "./line.ts";
 import { searchKeys } from "./search.ts";
 import { textTables } from "./texts.ts";
+import { usageTables } from "./usage.ts";
 import { writeTables } from "./writes.ts";
 
 const SELECT = `SELECT key, ${COLUMNS.join(", ")} FROM runs`;
@@ -62,6 +63,7 @@ const LACKING_IN_SCHEMA_1: Partial<Tables> = {
   state: () => SCHEMA_1_STATE,
   record: () => undefined,
   counter: () => undefined,
+  usage: () => [],
   writes: () => [],
   snapshot: () => undefined,
   past: () => [],
@@ -87,6 +89,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     ...keptTextTables(sql),
     ...lineTables(sql),
     ...counterTables(sql),
+    ...usageTables(sql),
     ...(version === 1 && LACKING_IN_SCHEMA_1),
 
     find(id) {

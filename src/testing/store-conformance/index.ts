@@ -11,6 +11,7 @@ import { runCases } from "./runs.ts";
 import { stateCases } from "./state.ts";
 import { textCases } from "./texts.ts";
 import { turnCases } from "./turns.ts";
+import { usageCases } from "./usage.ts";
 import { watchCases } from "./watch.ts";
 import { writeCases } from "./writes.ts";
 
@@ -28,6 +29,7 @@ const GROUPS = [
   watchCases,
   writeCases,
   counterCases,
+  usageCases,
   stateCases,
   keyCases,
 ];

@@ -19,6 +19,7 @@ import { replayedFirst } from "./replays.ts";
 import { lostWrites } from "./restores.ts";
 import { namedWaits } from "./rests.ts";
 import { timelinesOf } from "./timelines.ts";
+import { usageAddsUp } from "./usage.ts";
 import { writesOnce } from "./writes.ts";
 
 const RULES = [
@@ -29,6 +30,7 @@ const RULES = [
     storedDecisions,
     replayedFirst,
     chargedFirst,
+    usageAddsUp,
     namedWaits,
     noIdling,
     fewFatalLoads,

@@ -9,7 +9,8 @@ const isPlain = (epoch: string, seq: string, digest: string): string =>
 export const APPEND = `
 -- Each statement here takes a new snapshot. So once the run is locked, its inbox is seen as the last post left it.
 CREATE OR REPLACE FUNCTION commit_one(
-  a append, commit_text text, changes write_change[], counted counter_change[], snapshot new_snapshot, at bigint
+  a append, commit_text text, changes write_change[], counted counter_change[], spent spending[], snapshot new_snapshot,
+  at bigint
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
   r runs;
@@ -46,6 +47,7 @@ BEGIN
     IF NOT FOUND THEN RETURN fenced; END IF;
     IF snapshot.text IS NOT NULL THEN PERFORM add_snapshot(r.key, new_seq, snapshot); END IF;
     r.updated_at := at;
+    IF spent <> '{}' THEN PERFORM add_usage(spent); END IF;
     IF drafts <> '{}' THEN PERFORM keep_counters(drafts, at); END IF;
     FOREACH change IN ARRAY changes LOOP PERFORM change_records(ARRAY[change], at); END LOOP;
   END IF;
@@ -76,7 +78,8 @@ END $$;
 
 -- A plain append that has no company is spared the unpacking of a batch. Null if it is not that simple after all.
 CREATE OR REPLACE FUNCTION commit_plain(
-  run_id text, held bigint, old_seq bigint, old_digest text, new_digest text, progress boolean, commit_text text
+  run_id text, held bigint, old_seq bigint, old_digest text, new_digest text, progress boolean, commit_text text,
+  spent json
 ) RETURNS bigint ${ENTRY} AS $$
 DECLARE
   at bigint := now_ms();
@@ -89,6 +92,7 @@ BEGIN
   RETURNING key INTO run_key;
   IF NOT FOUND THEN RETURN NULL; END IF;
   INSERT INTO commits VALUES (run_key, old_seq + 1, commit_text);
+  IF spent IS NOT NULL THEN PERFORM add_usage(spending_in(spent)); END IF;
   RETURN at;
 END $$;
 
@@ -97,7 +101,7 @@ END $$;
 CREATE OR REPLACE FUNCTION commit_batch(
   synchronous boolean, ids text[], epochs bigint[], seqs bigint[], digests text[], new_digests text[],
   inbox_reads bigint[], guardeds boolean[], progresses boolean[], releases text[], texts text[], writes json,
-  counter_changes json, new_snapshots json, shared_digests text[], shared text[]
+  counter_changes json, spendings json, new_snapshots json, shared_digests text[], shared text[]
 ) RETURNS json ${ENTRY} AS $$
 DECLARE
   at bigint := now_ms();
@@ -111,6 +115,7 @@ DECLARE
   counted counter_change[];
   counting integer[];
   names text[];
+  spent spending[];
   taken new_snapshot[];
   one new_snapshot;
   moved integer;
@@ -161,12 +166,17 @@ BEGIN
     recoveries = CASE WHEN recoveries > 0 AND progresses[places[array_position(keys, key)]] THEN 0 ELSE recoveries END
   WHERE key = ANY (keys);
   GET DIAGNOSTICS moved = ROW_COUNT;
+  IF spendings IS NOT NULL THEN
+    spent := spending_in(spendings);
+    PERFORM add_usage_of(spent, ARRAY(SELECT place FROM unnest(keys, places) AS k(plain, place) WHERE plain IS NOT NULL));
+  END IF;
   IF names IS NOT NULL THEN PERFORM lock_counters(names, at); END IF;
   IF others IS NOT NULL THEN
     SELECT json_object_agg(n, commit_one(
       (ids[n], epochs[n], seqs[n], digests[n], new_digests[n], inbox_reads[n], guardeds[n], progresses[n], releases[n]),
       all_texts[n], ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place = n),
-      ARRAY(SELECT c FROM unnest(counted) AS c WHERE c.place = n), taken[n], at))
+      ARRAY(SELECT c FROM unnest(counted) AS c WHERE c.place = n), ARRAY(SELECT s FROM unnest(spent) AS s WHERE s.place = n),
+      taken[n], at))
     INTO results FROM unnest(others) AS n;
   END IF;
   IF names IS NOT NULL THEN PERFORM drop_unused(names), sweep_permits(at); END IF;

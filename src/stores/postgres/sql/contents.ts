@@ -38,6 +38,7 @@ DECLARE
   r runs;
   one record;
   shared shared_texts;
+  used usage;
   after_key bigint;
   after_seq bigint;
   size bigint := 0;
@@ -71,6 +72,17 @@ BEGIN
       page := array_append(page, to_json(one));
       ending := json_build_array(one.counter, one.permit);
     END LOOP;
+  WHEN 'usage' THEN
+    used := json_populate_record(NULL::usage, coalesce(after, '{"month":-1,"tenant":"","day":0,"agent":"","model":"","slot":0}')::json);
+    FOR used IN SELECT * FROM usage
+      WHERE (month, tenant, day, agent, model, slot) > (used.month, used.tenant, used.day, used.agent, used.model, used.slot)
+      ORDER BY month, tenant, day, agent, model, slot LIMIT ${PAGE.rows}
+    LOOP
+      page := array_append(page, json_build_object(
+        'tenant', used.tenant, 'day', used.day, 'agent', used.agent, 'model', used.model, 'runs', used.runs,
+        'modelCalls', used.model_calls, 'toolCalls', used.tool_calls, 'tokens', used.tokens, 'nanoUsd', used.nano_usd, 'priced', used.priced));
+      ending := to_json(used);
+    END LOOP;
   WHEN 'runs' THEN
     -- A place is a run's key. While that run has commits left, a colon and the last seq that was given follow.
     after_key := coalesce(split_part(after, ':', 1)::bigint, 0);
@@ -101,7 +113,7 @@ BEGIN
     FROM unnest(own.revisions, own.since) WITH ORDINALITY AS each(revision, began, n) WHERE revision <> ALL (excluded.revisions));
 
   INSERT INTO shared_texts SELECT * FROM json_populate_recordset(NULL::shared_texts, contents -> 'shared') ON CONFLICT DO NOTHING;
-  PERFORM add_counters(contents);
+  PERFORM add_counters(contents), add_usage(spending_in(contents -> 'usage'));
   INSERT INTO identities SELECT * FROM json_populate_recordset(NULL::identities, contents -> 'records');
   INSERT INTO writes (run_id, tool, key_identity, approved_by, at)
   SELECT run_id, tool, key_identity, approved_by::json, at FROM json_to_recordset(contents -> 'writes')

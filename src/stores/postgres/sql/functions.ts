@@ -12,6 +12,7 @@ import { RUNS } from "./runs.ts";
 import { SEARCH } from "./search.ts";
 import { STATE } from "./state.ts";
 import { TEXTS } from "./texts.ts";
+import { USAGE } from "./usage.ts";
 import { WRITES } from "./writes.ts";
 
 /** Every function that this release calls. The last migration step installs them. */
@@ -21,6 +22,7 @@ export const FUNCTIONS: string = [
   STATE,
   WRITES,
   COUNTERS,
+  USAGE,
   TEXTS,
   CONTENTS,
   RUNS,

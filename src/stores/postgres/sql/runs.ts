@@ -3,7 +3,7 @@ import { ENTRY } from "./common.ts";
 /** Adding, posting to and erasing runs. */
 export const RUNS = `
 CREATE OR REPLACE FUNCTION add_runs(
-  synchronous boolean, batch json, texts text[], past json, shared_digests text[], shared text[]
+  synchronous boolean, batch json, texts text[], past json, spent json, shared_digests text[], shared text[]
 ) RETURNS json ${ENTRY} AS $$
 DECLARE
   known jsonb := steady_state(synchronous);
@@ -41,6 +41,7 @@ BEGIN
     END IF;
     IF fresh.due THEN PERFORM hint(fresh.id); END IF;
   END LOOP;
+  IF spent IS NOT NULL THEN PERFORM add_usage_of(spending_in(spent), array_positions(created, true)); END IF;
   IF past IS NOT NULL THEN PERFORM add_past_writes(past, created); END IF;
   RETURN json_build_object('now', at, 'state', known, 'created', created, 'mark', given);
 END $$;

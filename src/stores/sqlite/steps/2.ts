@@ -51,6 +51,13 @@ CREATE TABLE permits (counter TEXT, permit TEXT, until INTEGER NOT NULL, PRIMARY
 CREATE INDEX permits_lapsing ON permits (counter, until);
 CREATE INDEX permits_by_time ON permits (until);
 
+-- The figures are whole numbers. As REAL they are exact up to 2^53, and no sum can overflow and fail a commit.
+CREATE TABLE usage (
+  month INTEGER, tenant TEXT, day INTEGER, agent TEXT, model TEXT,
+  runs REAL, model_calls REAL, tool_calls REAL, tokens REAL, nano_usd REAL, priced REAL,
+  PRIMARY KEY (month, tenant, day, agent, model)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE writes (
   key          INTEGER PRIMARY KEY,
   run_id       TEXT NOT NULL,

@@ -1,0 +1,89 @@
+import { DAY_MS } from "../../core/state/spending.ts";
+import { DIMENSIONS, type Dimension, type UsageGroup } from "../../stores/usage.ts";
+import { parseIso } from "../../util/iso-time.ts";
+import { Validator } from "../../util/validator.ts";
+import { expectBackfilled } from "../io/past-writes.ts";
+import type { StoreClient } from "../io/store-client.ts";
+
+export type UsageDimension = Dimension;
+
+/** Usage is kept by UTC day, so each day that overlaps the time from `from` up to `to` counts whole. */
+export type UsageOptions<By extends UsageDimension = UsageDimension> = {
+  /** Also the order of the result. Without it there is one total. */
+  readonly groupBy?: readonly By[];
+  /** A Date, milliseconds or ISO text, which is in UTC unless it has an offset. It is included. */
+  readonly from?: Date | number | string;
+  /** As `from`, and not included. */
+  readonly to?: Date | number | string;
+};
+
+type Dimensions = {
+  readonly tenant: string | null;
+  /** In UTC, as in "2026-12-31". */
+  readonly day: string;
+  readonly agent: string;
+  readonly model: string;
+};
+
+export type UsageTotal<By extends UsageDimension = never> = Pick<Dimensions, By> &
+  Partial<Dimensions> & {
+    /** Absent if nothing in the group was priced. */
+    readonly usd?: number;
+    readonly tokens: number;
+    readonly modelCalls: number;
+    readonly toolCalls: number;
+    /** Those that were started, children included. */
+    readonly runs: number;
+  };
+
+const END = Date.UTC(10_000, 0);
+
+export async function usage(store: StoreClient, options: UsageOptions): Promise<UsageTotal[]> {
+  const validator: Validator = new Validator("INVALID_ARGUMENT", "usage");
+  validator.object(options, ["groupBy", "from", "to"]);
+  const { groupBy: given = [] } = options;
+  const known = Array.isArray(given) && given.every((each) => DIMENSIONS.includes(each));
+  validator.at("groupBy").expect(known, `be a list of any of ${DIMENSIONS.join(", ")}`);
+  const groupBy = [...new Set(given)];
+  const from = options.from === undefined ? 0 : timeOf(options.from, validator.at("from"));
+  const to = options.to === undefined ? END : timeOf(options.to, validator.at("to"));
+  validator.at("to").expect(to >= from, "not be before from");
+
+  await expectBackfilled(store, "The usage of release 0.1.0's runs is");
+  if (from === to) return [];
+  const groups = await store.usage({
+    groupBy,
+    firstDay: Math.floor(from / DAY_MS),
+    lastDay: Math.ceil(to / DAY_MS) - 1,
+  });
+  const days = new Map<number, string>();
+  return groups.toSorted((a, b) => compare(a, b, groupBy)).map((group) => totalOf(group, groupBy, days));
+}
+
+function timeOf(given: unknown, validator: Validator): number {
+  const time = typeof given === "string" ? parseIso(given) : given instanceof Date ? given.getTime() : given;
+  validator.must(
+    typeof time === "number" && time >= 0 && time <= END,
+    'be a Date, milliseconds or ISO text such as "2026-12-31", between the years 1970 and 9999',
+  );
+  return time;
+}
+
+function compare(a: UsageGroup, b: UsageGroup, groupBy: readonly Dimension[]): number {
+  for (const by of groupBy) if (a[by] !== b[by]) return (a[by] ?? "") < (b[by] ?? "") ? -1 : 1;
+  return 0;
+}
+
+function totalOf(group: UsageGroup, groupBy: readonly Dimension[], days: Map<number, string>): UsageTotal {
+  const total: Record<string, unknown> = {};
+  const { day = 0 } = group;
+  if (!days.has(day)) days.set(day, new Date(day * DAY_MS).toISOString().slice(0, 10));
+  for (const by of groupBy)
+    total[by] = by === "day" ? days.get(day) : by === "tenant" ? group.tenant || null : group[by];
+  if (group.priced > 0) total.usd = group.nanoUsd / 1e9;
+  total.tokens = group.tokens;
+  total.modelCalls = group.modelCalls;
+  total.toolCalls = group.toolCalls;
+  total.runs = group.runs;
+  return total as UsageTotal;
+}

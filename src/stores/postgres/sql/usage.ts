@@ -1,0 +1,64 @@
+import { ENTRY } from "./common.ts";
+
+const COLUMNS = ["runs", "model_calls", "tool_calls", "tokens", "nano_usd", "priced"];
+const each = (sql: (column: string) => string): string => COLUMNS.map(sql).join(", ");
+const SAME_KEY = "month = s.month AND tenant = s.tenant AND day = s.day AND agent = s.agent AND model = s.model";
+const FIND_FREE = `SELECT slot INTO free FROM usage WHERE ${SAME_KEY} LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED;`;
+
+/**
+ * Nothing waits for a row of usage. A transaction adds to a row of its key that nobody holds, or else makes one. So a key
+ * has as many rows as transactions have ever met on it at once.
+ */
+export const USAGE = `
+CREATE OR REPLACE FUNCTION add_usage(spent spending[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  s spending;
+  free bigint;
+BEGIN
+  FOREACH s IN ARRAY spent LOOP
+    IF current_setting('transaction_isolation') = 'read committed' THEN ${FIND_FREE}
+    ELSE
+      -- A row that has changed since the snapshot is as good as held. The transaction may be the caller's own.
+      BEGIN ${FIND_FREE}
+      EXCEPTION WHEN serialization_failure THEN free := NULL;
+      END;
+    END IF;
+    IF free IS NULL THEN
+      INSERT INTO usage (month, tenant, day, agent, model, ${COLUMNS.join(", ")})
+      VALUES (s.month, s.tenant, s.day, s.agent, s.model, ${each((column) => `s.${column}`)});
+    ELSE
+      UPDATE usage SET ${each((column) => `${column} = ${column} + s.${column}`)} WHERE ${SAME_KEY} AND slot = free;
+    END IF;
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION spending_in(given json) RETURNS spending[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(SELECT s FROM json_populate_recordset(NULL::spending, given) AS s);
+END $$;
+
+-- For a batch: what the appends or runs at these places spent, with one change for each key.
+CREATE OR REPLACE FUNCTION add_usage_of(spent spending[], places integer[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM add_usage(ARRAY(
+    SELECT (0, month, tenant, day, agent, model, ${each((column) => `sum(${column})`)})::spending
+    FROM unnest(spent) WHERE place = ANY (places) GROUP BY month, tenant, day, agent, model));
+END $$;
+
+-- Each group is an array: its dimensions, and then its figures.
+CREATE OR REPLACE FUNCTION read_usage(
+  dimensions text[], of_tenant text, first_day integer, last_day integer, first_month integer, last_month integer
+) RETURNS json STABLE ${ENTRY} SET enable_seqscan = on SET work_mem = '64MB' AS $$
+DECLARE
+  grouped text := (SELECT string_agg(quote_ident(name), ', ') FROM unnest(dimensions) AS name);
+  months integer[] := ARRAY(SELECT generate_series(
+    greatest(first_month, (SELECT min(month) FROM usage)), least(last_month, (SELECT coalesce(max(month), -1) FROM usage))));
+  groups json;
+BEGIN
+  EXECUTE format('SELECT to_json(ARRAY(SELECT json_build_array(%s ${each((column) => `sum(${column})`)}) FROM usage
+    WHERE month = ANY ($1) AND day BETWEEN $2 AND $3 AND ($4 IS NULL OR tenant = $4) GROUP BY %s HAVING count(*) > 0))',
+    grouped || ',', coalesce(grouped, '()'))
+  INTO groups USING months, first_day, last_day, of_tenant;
+  RETURN groups;
+END $$;
+`;
