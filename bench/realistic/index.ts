@@ -8,6 +8,7 @@ import { huge } from "./huge.ts";
 import { resume } from "./resume.ts";
 import type { Row } from "./row.ts";
 import { state, tools } from "./stored.ts";
+import { usage } from "./usage.ts";
 import { wake } from "./wake.ts";
 import { watchers } from "./watchers.ts";
 
@@ -23,6 +24,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
   children,
   watchers,
   claims,
+  usage,
 };
 
 export async function realistic(names: readonly string[], scales: readonly number[], rounds: number): Promise<void> {

@@ -58,12 +58,19 @@ describe.skipIf(!hasHistory())("a store of release 0.1.0", () => {
       // What an operator does before the deploy.
       const reader = await site.deploy({ store: (await opened(openStore(site.store, { readOnly: true }))).store });
       expect(await reader.verify()).toEqual({ ok: true, total: runs.length, problems: [] });
+      await expect(reader.usage()).rejects.toMatchObject({ code: "STORE_READ_ONLY" });
       expect((await reader.check()).runs.filter(({ decision }) => decision?.changes.length > 0)).toEqual([]);
       for (const { id } of runs) expect(await reader.checkpoint(id), id).toEqual(checkpoints[id]);
       expect(await versionOf(site.store)).toBe(1);
 
       const runtime = await site.deploy();
       expect(await versionOf(site.store)).toBe(2);
+      const entries = (await Promise.all(runs.map(({ id }) => runtime.journal(id)))).flat();
+      const answers = entries.filter(({ kind }) => ["proposal", "summary", "unanswered"].includes(kind));
+      const tokens = answers.reduce((sum, entry) => sum + entry.tokens, 0);
+      const rival = await site.deploy();
+      for (const totals of await Promise.all([runtime.usage(), rival.usage()]))
+        expect(totals).toMatchObject([{ runs: runs.length, modelCalls: answers.length, tokens }]);
       const kinds = async (id, kind) => (await runtime.journal(id)).filter((entry) => entry.kind === kind);
       expect(await kinds("long", "summary")).not.toEqual([]);
       expect(await kinds("counter", "handoff")).toHaveLength(2);
