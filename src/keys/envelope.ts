@@ -214,6 +214,7 @@ export function envelope(keeper: Keeper): Store {
     announce: async (presence) => stated(await keeper.write((view) => view.announce(presence))),
 
     counters: (names) => look(() => store.counters(names)),
+    usage: (query) => look(() => store.usage(query)),
     heads: (ids) => look(() => store.heads(ids)),
     writeRecords: (identities) => look(() => store.writeRecords(identities)),
     listWrites: (query) => look(() => store.listWrites(query)),
