@@ -48,7 +48,7 @@ export type { Status } from "./core/state/status.ts";
 export { type Decided, decide } from "./core/upgrade/decide.ts";
 export type { Entry, ProviderCall, Source } from "./journal/entry.ts";
 export { type FileValue, file, isFile } from "./journal/file.ts";
-export type { Budget, Change, Concern, Decision, Limits, Usage } from "./journal/terms.ts";
+export type { Budget, Change, Concern, Decision, Limits, Quorum, Usage } from "./journal/terms.ts";
 export type { RekeyReport } from "./keys/rekey.ts";
 export type { DriveOptions, Health, RunOf, Runtime, RuntimeOptions } from "./runtime/api.ts";
 export type { ApproveOptions, Approver, By, Resolution } from "./runtime/commands/answers.ts";

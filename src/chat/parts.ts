@@ -3,12 +3,18 @@
 import type { Unchecked } from "../agent/values.ts";
 import { sha256 } from "../journal/canonical.ts";
 import { type FileValue, isFile } from "../journal/file.ts";
+import type { Quorum } from "../journal/terms.ts";
 import type { Runtime } from "../runtime/api.ts";
 import type { AssistantMessage, MessageCall } from "../runtime/queries/messages.ts";
 import { Validator } from "../util/validator.ts";
 
 /** What is asked of a person: the call itself, or the one that a sub-agent waits on. */
-export type Asked = { readonly tool: string; readonly input: Unchecked; readonly reason: string };
+export type Asked = {
+  readonly tool: string;
+  readonly input: Unchecked;
+  readonly reason: string;
+  readonly needs?: readonly Quorum[];
+};
 
 /** Beyond the model's text, files and web sources, and its calls' names and inputs, the browser sees only what these give. */
 export type UIOptions = {
@@ -160,10 +166,10 @@ function toolPart(
 }
 
 export function approvalOf(
-  { id, tool, input, reason }: Asked & { id: string },
+  { id, tool, input, reason, needs }: Asked & { id: string },
   options: UIOptions,
 ): Approval | undefined {
-  const shown = options.approval ? options.approval({ tool, input, reason }) : true;
+  const shown = options.approval ? options.approval({ tool, input, reason, ...(needs && { needs }) }) : true;
   if (typeof shown === "string") return { id, requestReason: shown };
   return shown === true ? { id } : undefined;
 }

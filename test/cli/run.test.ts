@@ -102,6 +102,19 @@ test("a run that is out of budget prints the extend that lets it go on", async (
   expect(await shell(next, { POLICY: "open" })).toMatchObject({ code: 0 });
 });
 
+test("an approver gives a role, and may edit the call", async () => {
+  const { keelson, ledger } = project();
+  const env = { POLICY: "finance" };
+  const script = JSON.stringify([{ calls: [refundOf("A")] }, "Done."]);
+  const { stdout } = await keelson(["run", DESK, script, "--id", "r"], env);
+  const [, request] = /keelson approve r (\w+) --role finance/.exec(stdout);
+  const edit = ["approve", "r", request, "--input", '{"order":"A","cents":40}'];
+  expect((await keelson(edit)).stderr).toContain("NOT_ALLOWED");
+  await keelson([...edit, "--role", "finance", "--role", "support"]);
+  expect((await keelson(["resume", DESK, "r"], env)).stdout).toContain("refund was edited");
+  expect(ledger.all()).toEqual([{ order: "A", cents: 40 }]);
+});
+
 test("with several requests open, an answer must name one", async () => {
   const { keelson, json, ledger } = project();
   const script = JSON.stringify([{ calls: [refundOf("A"), refundOf("B")] }, "Done."]);

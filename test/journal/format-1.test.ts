@@ -36,6 +36,17 @@ async function expectAllToGoOn(store: string, text?: string) {
   expect(pay.mock.calls.map(([{ cents }]) => cents).sort()).toEqual([5_000, 6_000]);
 }
 
+test("a request that was left open in format 1 can be edited", async () => {
+  const pay = vi.fn(() => "paid");
+  const runtime = await openRuntime({ agents: [refundDesk(pay)], store: scratchPath() });
+  await runtime.import(exported);
+  await runtime.confirmRestore({ lossless: true });
+  const [{ id }] = (await runtime.get("waiting")).pending;
+  await runtime.approve("waiting", id, { by: "ann", input: { cents: 2_000 } });
+  expect((await runtime.resume("waiting")).state).toEqual({ refunded: 2_000 });
+  expect(pay).toHaveBeenCalledOnce();
+});
+
 test("the runs in a SQLite file of format 1 go on, with no change found and no write repeated", async () => {
   const store = scratchPath();
   copyFileSync(fixture("runs.db"), store);

@@ -47,7 +47,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   {
     name: "ask again about a call that was rejected",
     rules: ["P2"],
-    edits: [["core/machine/rejections.ts", "tool === call.tool &&", "false &&"]],
+    edits: [["core/machine/rejections.ts", "inputDigest === shortDigest(canonical(call.input)) &&", "false &&"]],
   },
   {
     name: "use an approval that has lapsed",

@@ -171,6 +171,25 @@ test("an edit outlasts a new policy, and its approval does not", async () => {
   expect([(await next.runtime.resume("r")).pending, shop.paid]).toMatchObject([[{ input: { usd: 10 } }], []]);
 });
 
+test("an edit that races with the last approval still comes before the call", async () => {
+  const { shop, runtime, remote, id } = await asking(openShop);
+  await runtime.approve("r", id, ann);
+  await Promise.all([remote.approve("r", id, bob), runtime.approve("r", id, lowered(10))]);
+  await runtime.resume("r");
+  expect(amounts(shop)).toEqual([10]);
+});
+
+test("a stored edit is not read under another version of its tool, and counts as a rejection", async () => {
+  const { shop, runtime, id } = await asking(openShop);
+  await runtime.approve("r", id, lowered(10));
+  const next = await shop.deploy(
+    [refund(), refund("A", 5)],
+    { version: 2 },
+    { policy: { version: "2", authorize: allow } },
+  );
+  expect([(await next.runtime.resume("r")).pending, shop.paid]).toMatchObject([[{ needs: [{ count: 2 }] }], []]);
+});
+
 test("a call that may have been sent cannot be edited", async () => {
   const lost = { effect: "idempotent", act: () => Promise.reject(new Error("no answer")) };
   const shop = await openShop();

@@ -29,9 +29,9 @@ const TRANSITIONS: { readonly [K in CallEntry["kind"]]: Row<EntryOf<K>> } = {
   edited: {
     rule: "only a call that was asked about and never sent is edited",
     attempt: { idle: same },
-    approval: { asked: toEdited, void: toVoid },
+    approval: { asked: toEdited, approved: toEdited, void: toVoid },
   },
-  editRefused: { rule: "an edit follows its request", approval: { asked: approvedIfMet, void: same } },
+  editRefused: { rule: "an edit follows its request", approval: { asked: approvedIfMet, approved: same, void: same } },
   withdrawn: {
     rule: "only an open request is withdrawn",
     attempt: { idle: same, unknown: same },
@@ -105,7 +105,7 @@ function approvedIfMet(from: Open): Approval {
 }
 
 /** Other people approved the input as it was, so only the editor's word goes on. */
-function toEdited(from: Open, entry: EntryOf<"edited">, { edits }: Call): Approval {
+function toEdited(from: Requested, entry: EntryOf<"edited">, { edits }: Call): Approval {
   return { ...toVoid(from, entry), ...(edits?.waiting && { edit: edits.waiting }) };
 }
 

@@ -6,7 +6,7 @@ import type { Revision } from "../../journal/terms.ts";
 import { own } from "../../util/json.ts";
 import { approvalsOf, isAmong, whyNotAllowed } from "./approvers.ts";
 import type { Call, Edits } from "./call.ts";
-import { isEditable, openRequest, requestsOf, unmetRequest } from "./call.ts";
+import { isEditable, requestsOf, unmetRequest } from "./call.ts";
 import { moveCall } from "./call-transitions.ts";
 import { isForOperators } from "./concerns.ts";
 import { MOST_KEPT } from "./limits.ts";
@@ -43,9 +43,10 @@ export function whyIgnored(run: ControlState, answer: Answer): string | undefine
   if (!approves) return undefined;
   if (answer.kind === "edit") {
     if (!isEditable(call)) return `The call of request ${pending} can no longer be edited.`;
-    // Without a request the call may be about to go as it is, and the editor has said no to that.
-    const unasked = call.approval.kind === "void" && !call.edits?.waiting;
-    return unasked || openRequest(call) === request ? undefined : closed;
+    // If its request was met or voided meanwhile, the call is about to go as it is, and the editor has said no to that.
+    const { approval, edits } = call;
+    const stands = approval.kind === "void" || (approval.kind !== "rejected" && requestsOf(call).at(-1) === request);
+    return stands && !edits?.waiting ? undefined : closed;
   }
   // An approval that raced with an edit is kept, in case the edit is refused.
   if (unmetRequest(call) !== request) return closed;

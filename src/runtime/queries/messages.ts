@@ -6,6 +6,7 @@ import { callId, proposedIn, type RunState, type Turn } from "../../core/state/r
 import { conversationOf, type Exchange, exchangeCount } from "../../core/state/transcript.ts";
 import type { ProviderCall, Source } from "../../journal/entry.ts";
 import { type FileValue, filesIn } from "../../journal/file.ts";
+import type { Quorum } from "../../journal/terms.ts";
 import { piecesOf, promptOf } from "../../model/content.ts";
 import { type Json, roughSize } from "../../util/json.ts";
 import { JournalReader } from "../io/journal-reader.ts";
@@ -33,6 +34,7 @@ export type MessageCall = {
     readonly reason: string;
     readonly approved?: boolean;
     readonly forOperators?: true;
+    readonly needs?: readonly Quorum[];
   };
   readonly childRunId?: string;
 };
@@ -162,6 +164,7 @@ function approvalOf(run: RunState, call: Call): MessageCall["approval"] {
       id: ask.pending,
       reason: reasonOf(ask),
       ...(isForOperators(ask) && { forOperators: true }),
+      ...(ask.needs && { needs: ask.needs }),
       ...(answer && { approved: answer.approved }),
     }
   );

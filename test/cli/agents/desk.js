@@ -46,7 +46,9 @@ export default defineAgent({
   policy: {
     version: POLICY,
     authorize: ({ call }) =>
-      call.tool === "refund" && POLICY !== "open" ? ask(`order ${call.input.order} is over the limit`) : allow(),
+      call.tool === "refund" && POLICY !== "open"
+        ? ask(`order ${call.input.order} is over the limit`, POLICY === "finance" ? { role: "finance" } : {})
+        : allow(),
   },
 });
 
