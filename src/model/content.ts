@@ -74,9 +74,13 @@ export function partsOf(value: Json, { textBytes, fileBytes, takes, refused }: A
   return { value: parts, size: plus(files, sizeOf(text + 8)) };
 }
 
-export function resultOf(call: Call, allowance: Allowance): Sized<LanguageModelV4ToolResultOutput> {
+export function resultOf(call: Call, given: Allowance): Sized<LanguageModelV4ToolResultOutput> {
   const outcome = outcomeOf(call);
-  const edit = call.edits?.made && `An approver changed this call's input to ${brief(call.rawInput, 4_000)}.`;
+  const edit = call.edits?.made && `An approver changed this call's input to ${brief(call.rawInput, 2_000)}.`;
+  // The note comes first, and gets room of its own, so that cutting a long result never cuts it.
+  const allowance = edit
+    ? { ...given, textBytes: given.textBytes + 2 * Buffer.byteLength(JSON.stringify(edit)) }
+    : given;
   if (!outcome?.ok) {
     const error = outcome?.error ?? "Not run.";
     const value = excerpt(edit ? `${edit} ${error}` : error, Math.max(allowance.textBytes, LEAST_BYTES));

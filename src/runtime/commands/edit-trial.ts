@@ -31,6 +31,8 @@ export async function objectionTo(
   }
   const options = { program: agent, explicit: true, wake: false, recoveries: 0, marked: false, hasBase: false };
   const session = new Session(run, { ...options, secret: await deps.store.ready() }, now);
+  // An edit keeps its tool, so `observe` need not be asked which tools are active.
+  session.observed = { turn: run.turn.number, observation: { instructions: "", activeTools: null } };
   const steps = judgeEdit(session, run.turn, call, input);
   try {
     for (let result: unknown; ; ) {
