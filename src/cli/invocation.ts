@@ -1,4 +1,5 @@
 import { defaultLocation } from "../runtime/store-location.ts";
+import { KeelsonError } from "../util/errors.ts";
 import { shellWord, withoutPassword } from "./shell.ts";
 import { stdout } from "./terminal/output.ts";
 import { dim, indented, type Line } from "./terminal/text.ts";
@@ -6,6 +7,7 @@ import { dim, indented, type Line } from "./terminal/text.ts";
 export type GlobalOptions = {
   readonly store: string | undefined;
   readonly storeWasTyped: boolean;
+  readonly tenant?: string | undefined;
   readonly json: boolean;
 };
 
@@ -19,13 +21,15 @@ export type Step = {
   readonly options?: readonly (string | Blank)[];
 };
 
-/** How the CLI was called: which store, and how to answer. */
+/** How the CLI was called: which store and tenant, and how to answer. */
 export class Invocation {
   readonly json: boolean;
   private readonly named: string | undefined;
   private readonly storeWasTyped: boolean;
+  private readonly namedTenant: string | undefined;
 
-  constructor({ store, storeWasTyped, json }: GlobalOptions) {
+  constructor({ store, storeWasTyped, tenant, json }: GlobalOptions) {
+    this.namedTenant = tenant;
     this.named = store;
     this.json = json;
     this.storeWasTyped = storeWasTyped;
@@ -34,6 +38,17 @@ export class Invocation {
   /** Worked out on use, so that a command that needs no store is not refused for lack of one. */
   get store(): string {
     return this.named ?? defaultLocation();
+  }
+
+  /** Worked out on use, since the agent file's `.env` may name it. */
+  get tenant(): string | undefined {
+    return this.namedTenant ?? process.env.KEELSON_TENANT;
+  }
+
+  /** To pass over the tenant would do more than was asked. */
+  expectNoTenant(what: string): void {
+    if (this.tenant === undefined) return;
+    throw new KeelsonError("USAGE", `${what} covers every tenant. Leave out --tenant, and unset KEELSON_TENANT.`);
   }
 
   /** Whether the next command must be told the store. Most commands do not read the `.env` that may have named it. */
@@ -59,7 +74,8 @@ export class Invocation {
   }
 
   private command({ verb, operands = [], options = [] }: Step): string {
-    const flags = [...options, ...(this.repeatsStore ? ["--store", withoutPassword(this.store)] : [])];
+    const tenant = this.tenant === undefined || verb === "worker" ? [] : ["--tenant", this.tenant];
+    const flags = [...options, ...tenant, ...(this.repeatsStore ? ["--store", withoutPassword(this.store)] : [])];
     const dashed = operands.some((word) => typeof word === "string" && word.startsWith("-"));
     const words = dashed ? [...flags, "--", ...operands] : [...operands, ...flags];
     const viaNpx =

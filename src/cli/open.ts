@@ -3,14 +3,23 @@ import type { Log } from "../runtime/log.ts";
 import { READ_STATE, type RuntimeWithLatest } from "../runtime/queries/latest.ts";
 import { createRuntime } from "../runtime/runtime.ts";
 import { openStore } from "../stores/open.ts";
+import { Validator } from "../util/validator.ts";
 import type { Invocation } from "./invocation.ts";
 import { stderr } from "./terminal/output.ts";
 import { warn } from "./terminal/text.ts";
 
 const ACCESS = { read: { readOnly: true }, write: { create: false }, create: { create: true } } as const;
 
+/** As `withWholeStore`, but with `--tenant` it gives that tenant's view. */
+export const withRuntime: typeof withWholeStore = (cli, access, work, options) => {
+  const { tenant } = cli;
+  if (tenant === undefined) return withWholeStore(cli, access, work, options);
+  new Validator("USAGE", "keelson").at("--tenant").name(tenant);
+  return withWholeStore(cli, access, (runtime) => work(runtime.forTenant(tenant)), options);
+};
+
 /** Opens the store with no more access than the command needs, and closes it afterwards. */
-export const withRuntime: typeof withAnyRuntime = (cli, access, work, options) =>
+export const withWholeStore: typeof withAnyRuntime = (cli, access, work, options) =>
   withAnyRuntime(cli, access, (runtime) => expectKeys(runtime).then(() => work(runtime)), options);
 
 /** A worker or a console would otherwise wait for keys that cannot come. Any other fault is for the command to meet. */
@@ -20,7 +29,7 @@ async function expectKeys(runtime: Runtime): Promise<void> {
   });
 }
 
-/** As `withRuntime`, even if the keys do not fit the store. */
+/** As `withWholeStore`, even if the keys do not fit the store. */
 export async function withAnyRuntime<T>(
   cli: Invocation,
   access: keyof typeof ACCESS,

@@ -27,6 +27,7 @@ export async function runProgram(argv: readonly string[]): Promise<ExitCode> {
         `a SQLite path or a postgres:// URL (default: ${DEFAULT_STORE}, except in production)`,
       ).env("KEELSON_STORE"),
     )
+    .addOption(new Option("--tenant <name>", "act on this tenant's runs alone").env("KEELSON_TENANT"))
     .option("--json", "print the API's own objects, and nothing else")
     .version(createRequire(import.meta.url)("../../package.json").version)
     .configureHelp({
@@ -43,8 +44,13 @@ export async function runProgram(argv: readonly string[]): Promise<ExitCode> {
       .command(usage)
       .description(description)
       .action(async (...given) => {
-        const { store, json = false } = program.opts();
-        const cli = new Invocation({ store, json, storeWasTyped: program.getOptionValueSource("store") === "cli" });
+        const { store, tenant, json = false } = program.opts();
+        const cli = new Invocation({
+          store,
+          tenant,
+          json,
+          storeWasTyped: program.getOptionValueSource("store") === "cli",
+        });
         code = await (await load())(cli, ...(given as never[]));
       });
   program.commandsGroup("Drive runs (these load the agent file):");

@@ -6,47 +6,88 @@ import { latestHealth, latestOf, messagesOf } from "../runtime/queries/latest.ts
 import { replayOf } from "../runtime/queries/replay.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
 import { KeelsonError } from "../util/errors.ts";
-import type { Viewer } from "./access.ts";
+import { type Ability, expectAble, type KnownViewer } from "./access.ts";
 import type { RequestView, StoreView } from "./api-types.ts";
 import { Inbox } from "./inbox.ts";
 import { bodyOf, choiceOf, countOf, listOptionsOf, runIdOf } from "./input.ts";
 import { LruCache } from "./lru-cache.ts";
 import { historyOf } from "./request-history.ts";
+import { cacheKey, type Scope } from "./scope.ts";
 import { detailOf, requestViewOf, sliceOf } from "./views.ts";
 import { WatchedRun } from "./watched-run.ts";
 
-export type Env = { Bindings: { verdict: unknown }; Variables: { viewer: Required<Viewer> } };
+export type Env = { Bindings: { verdict: unknown }; Variables: { viewer: KnownViewer; scope: Scope } };
 
-type Act = (id: string, signed: Record<string, unknown> & { by: string }, pendingId: string) => Promise<Run>;
+type Asked = {
+  readonly runtime: Runtime;
+  readonly id: string;
+  readonly pending: string;
+  readonly roles: readonly string[];
+  readonly signed: Record<string, unknown> & { by: string };
+};
+
+/** `keys` are the fields that its body may have. */
+type Action = readonly [needs: Ability, keys: readonly string[], act: (asked: Asked) => Promise<Run>];
+
+const ACTIONS: Readonly<Record<string, Action>> = {
+  "requests/:pending/approve": [
+    "answer",
+    ["input"],
+    ({ runtime, id, pending, roles, signed }) => runtime.approve(id, pending, { ...signed, roles }),
+  ],
+  "requests/:pending/reject": [
+    "answer",
+    ["reason"],
+    ({ runtime, id, pending, roles, signed }) => runtime.reject(id, pending, { ...signed, roles }),
+  ],
+  "requests/:pending/resolve": [
+    "answer",
+    ["happened", "output"],
+    ({ runtime, id, pending, signed }) => runtime.resolve(id, pending, signed as Resolution),
+  ],
+  send: [
+    "steer",
+    ["message", "id"],
+    ({ runtime, id, signed: { message, ...signed } }) => runtime.send(id, message, signed),
+  ],
+  extend: ["extend", ["budget", "limits"], ({ runtime, id, signed }) => runtime.extend(id, signed)],
+  cancel: ["steer", ["reason"], ({ runtime, id, signed }) => runtime.cancel(id, signed)],
+};
 
 const WATCHED_RUNS = 64;
 const WATCH_IDLE_MS = 20_000;
 const TIMELINE_PAGE = 25;
 const CONVERSATION_PAGE = 50;
 
-export function createApi(runtime: Runtime): Hono<Env> {
-  const inbox = new Inbox(runtime);
+export function createApi(): Hono<Env> {
+  const inbox = new Inbox();
   const watches = new LruCache<WatchedRun>(WATCHED_RUNS, WATCH_IDLE_MS, (watch) => watch.stop());
-  const watchOf = (id: string): WatchedRun =>
-    watches.use(id, () => new WatchedRun(runtime, id, () => watches.drop(id)));
 
-  async function requestView(id: string, pendingId: string): Promise<RequestView> {
+  function watchOf(c: Context<Env>): WatchedRun {
+    const [{ runtime, tenant }, id] = [c.var.scope, runIdOf(c)];
+    const key = cacheKey(tenant, id);
+    return watches.use(key, () => new WatchedRun(runtime, id, () => watches.drop(key)));
+  }
+
+  async function requestView(runtime: Runtime, id: string, pendingId: string): Promise<RequestView> {
     const { run } = await latestOf(runtime, id);
     const owner = run.pending.find((each) => each.id === pendingId)?.runId ?? id;
-    if (owner !== id) return requestView(owner, pendingId);
+    if (owner !== id) return requestView(runtime, owner, pendingId);
     return requestViewOf(run, await historyOf(runtime, run, pendingId), pendingId);
   }
 
   const acting =
-    (keys: readonly string[], act: Act) =>
+    ([needs, keys, act]: Action) =>
     async (c: Context<Env>): Promise<Response> => {
-      const id = runIdOf(c);
-      const signed = { ...(await bodyOf(c, keys)), by: c.var.viewer.by };
+      const { viewer, scope } = c.var;
+      expectAble(viewer, needs);
+      const [id, pending] = [runIdOf(c), c.req.param("pending") ?? ""];
+      const signed = { ...(await bodyOf(c, keys)), by: viewer.by };
       try {
-        return c.json(detailOf(await act(id, signed, c.req.param("pending") ?? "")));
+        return c.json(detailOf(await act({ runtime: scope.runtime, id, pending, roles: viewer.roles, signed })));
       } finally {
         // After a refusal too, since it means that what the caller saw was old.
-        watches.peek(id)?.forget();
+        watches.peek(cacheKey(scope.tenant, id))?.forget();
       }
     };
 
@@ -54,21 +95,29 @@ export function createApi(runtime: Runtime): Hono<Env> {
   // Pages ask every few seconds, and mostly nothing has changed.
   api.get("*", etag());
   api.get("/viewer", (c) => c.json(c.var.viewer));
-  api.get("/store", async (c) => c.json<StoreView>({ restored: (await latestHealth(runtime)).restored }));
+  api.get("/store", async (c) => c.json<StoreView>({ restored: (await latestHealth(c.var.scope.runtime)).restored }));
   api.get("/inbox", async (c) =>
-    c.json(await inbox.page(choiceOf(c, "kind", ["all", "approval", "uncertain", "blocked"]), c.req.query("cursor"))),
+    c.json(
+      await inbox.page(
+        c.var.scope.runtime,
+        choiceOf(c, "kind", ["all", "approval", "uncertain", "blocked"]),
+        c.req.query("cursor"),
+      ),
+    ),
   );
-  api.get("/runs", async (c) => c.json(await runtime.summaries(listOptionsOf(c))));
+  api.get("/runs", async (c) => c.json(await c.var.scope.runtime.summaries(listOptionsOf(c))));
 
   const run = api.basePath("/runs/:id");
-  run.get("/", async (c) => json(c, detailOf((await watchOf(runIdOf(c)).latest()).run)));
-  run.get("/whole", async (c) => json(c, await runtime.get(runIdOf(c))));
-  run.get("/verify", async (c) => c.json(await runtime.verify(runIdOf(c))));
-  run.get("/requests/:pending", async (c) => json(c, await requestView(runIdOf(c), c.req.param("pending"))));
+  run.get("/", async (c) => json(c, detailOf((await watchOf(c).latest()).run)));
+  run.get("/whole", async (c) => json(c, await c.var.scope.runtime.get(runIdOf(c))));
+  run.get("/verify", async (c) => c.json(await c.var.scope.runtime.verify(runIdOf(c))));
+  run.get("/requests/:pending", async (c) =>
+    json(c, await requestView(c.var.scope.runtime, runIdOf(c), c.req.param("pending"))),
+  );
   run.get("/timeline", async (c) => {
     const filter = choiceOf(c, "show", ["all", "events", "state"]);
     const turn = countOf(c.req.query("turn"), "turn");
-    const watch = watchOf(runIdOf(c));
+    const watch = watchOf(c);
     const latest = await watch.latest();
     const all = await watch.timelineOf(latest);
     const items = all.filtered(filter);
@@ -78,7 +127,7 @@ export function createApi(runtime: Runtime): Hono<Env> {
   });
   run.get("/messages", async (c) => {
     const from = countOf(c.req.query("from"), "from");
-    const watch = watchOf(runIdOf(c));
+    const watch = watchOf(c);
     const latest = await watch.latest();
     const all = await watch.timelineOf(latest);
     const slice = sliceOf(all.conversation.items(latest), CONVERSATION_PAGE, from);
@@ -86,26 +135,15 @@ export function createApi(runtime: Runtime): Hono<Env> {
   });
   run.get("/messages/:index", (c) => {
     const index = countOf(c.req.param("index"), "index") ?? 0;
-    return nth(c, messagesOf(runtime, runIdOf(c)), index, "index");
+    return nth(c, messagesOf(c.var.scope.runtime, runIdOf(c)), index, "index");
   });
   run.get("/entries/:position", async (c) => {
     const before = (countOf(c.req.param("position"), "position") ?? 1) - 1;
-    const { from, entries } = await replayOf(runtime, runIdOf(c), { position: before });
+    const { from, entries } = await replayOf(c.var.scope.runtime, runIdOf(c), { position: before });
     return nth(c, entries, before, "position", from?.position);
   });
 
-  const actions: Readonly<Record<string, readonly [keys: readonly string[], act: Act]>> = {
-    "requests/:pending/approve": [[], (id, signed, pending) => runtime.approve(id, pending, signed)],
-    "requests/:pending/reject": [["reason"], (id, signed, pending) => runtime.reject(id, pending, signed)],
-    "requests/:pending/resolve": [
-      ["happened", "output"],
-      (id, signed, pending) => runtime.resolve(id, pending, signed as Resolution),
-    ],
-    send: [["message", "id"], (id, { message, ...signed }) => runtime.send(id, message, signed)],
-    extend: [["budget", "limits"], (id, signed) => runtime.extend(id, signed)],
-    cancel: [["reason"], (id, signed) => runtime.cancel(id, signed)],
-  };
-  for (const [path, [keys, act]] of Object.entries(actions)) run.post(`/${path}`, acting(keys, act));
+  for (const [path, action] of Object.entries(ACTIONS)) run.post(`/${path}`, acting(action));
   return api;
 }
 

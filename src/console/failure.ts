@@ -10,6 +10,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   CROSS_ORIGIN: 403,
   HOST_REFUSED: 403,
   READ_ONLY: 403,
+  TENANT_FORBIDDEN: 403,
   NOT_ALLOWED: 403,
   NOT_FOUND: 404,
   RUN_NOT_FOUND: 404,

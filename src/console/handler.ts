@@ -7,6 +7,7 @@ import { type Authenticate, checkedViewer, expectSameOrigin, isResponse } from "
 import { createApi, type Env } from "./api.ts";
 import { failureOf } from "./failure.ts";
 import { CLOSED_POLICY, loadPage, type Page } from "./page.ts";
+import { scopeOf } from "./scope.ts";
 
 export type ConsoleOptions = {
   /** It needs no agents. */
@@ -64,9 +65,10 @@ export function createConsole(options: ConsoleOptions): ConsoleHandler {
     if (viewer.readOnly && c.req.method !== "GET" && c.req.method !== "HEAD")
       throw new KeelsonError("READ_ONLY", "You can look here, but not change anything. Ask someone who can.");
     c.set("viewer", viewer);
+    c.set("scope", scopeOf(runtime, viewer, c));
     return next();
   });
-  app.route("/api", createApi(runtime));
+  app.route("/api", createApi());
   return async (request) => {
     try {
       const verdict = await authenticate(request);

@@ -96,6 +96,8 @@ export const concern = kinds({
   repeat: closed({ runId: text, at: count, count, sameFamily: flag }),
   /** A run that was deleted or is quarantined may have made the same write. */
   unsettled: closed({ runId: text }),
+  /** A run with no tenant made the same write, last at `at`, or is `unsettled` on it. It may not have been for this tenant. */
+  untenanted: closed({ at: orNull(count), unsettled: flag }),
   /** The store was restored, and may have lost the record of this write. */
   restored: closed({ at: count }),
   /** A person has rejected a call to this tool. With `forOperators`, that request was, and so this one is. */

@@ -192,7 +192,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       [REPLAY]: operation((id, at) => openReplay(store, id, at)),
       [LATEST]: operation((id) => readLatest(store, id)),
       [HEADS]: operation((ids) => store.heads(ids)),
-      [READ_STATE]: operation(() => store.state()),
+      [READ_STATE]: operation(async () => void (await store.state())),
       checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
       events(id, given = {}) {
         if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);

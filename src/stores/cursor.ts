@@ -41,7 +41,7 @@ export function writesBefore(cursor: string | undefined): WritePlace {
   throw notACursor(cursor);
 }
 
-function notACursor(cursor: string): KeelsonError {
+export function notACursor(cursor: string): KeelsonError {
   return new KeelsonError(
     "INVALID_CURSOR",
     `${JSON.stringify(clip(String(cursor), 80))} is not a cursor. Pass the one from the previous page, or none to start again.`,

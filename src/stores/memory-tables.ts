@@ -1,4 +1,5 @@
 import { hasEnded, STATUSES, type Status } from "../core/state/status.ts";
+import { tenantOf } from "../util/address.ts";
 import type { Clock } from "../util/clock.ts";
 import { invariant } from "../util/errors.ts";
 import { EMPTY_FLEET, type Fleet } from "./embedded/fleet.ts";
@@ -251,8 +252,9 @@ export function memoryTables(data: Data, clock: Clock): Tables {
         .sort((a, b) => (a.identity < b.identity ? -1 : 1))
         .slice(0, limit),
     addWrite: (row) => void data.writes.push({ key: (data.writes.at(-1)?.key ?? 0) + 1, row }),
-    writes: ({ tool, keyIdentity }, before, limit) =>
+    writes: ({ tenant, tool, keyIdentity }, before, limit) =>
       data.writes
+        .filter(({ row }) => tenant === undefined || tenantOf(row.runId) === tenant)
         .filter(({ row }) => row.tool === (tool ?? row.tool) && row.keyIdentity === (keyIdentity ?? row.keyIdentity))
         .filter(({ key, row }) => (row.at - before.at || key - before.key) < 0)
         .sort((a, b) => b.row.at - a.row.at || b.key - a.key)
@@ -291,8 +293,12 @@ function isUnfinished({ row, undelivered }: RunRecord): boolean {
   return !row.sealed && (!hasEnded(row.status) || dueAt(row) !== null || undelivered);
 }
 
-function matches(row: RunRow, { status, agent, parent, labels = {}, updatedBefore }: Partial<ListQuery>): boolean {
+function matches(
+  row: RunRow,
+  { tenant, status, agent, parent, labels = {}, updatedBefore }: Partial<ListQuery>,
+): boolean {
   return (
+    (tenant === undefined || tenantOf(row.id) === tenant) &&
     (status === undefined || status.includes(row.status)) &&
     (agent === undefined || row.agent === agent) &&
     (parent === undefined || row.parent === parent) &&

@@ -21,6 +21,7 @@ type Env = Record<string, string | undefined>;
 
 const CLEAN: Env = {
   KEELSON_STORE: undefined,
+  KEELSON_TENANT: undefined,
   NODE_ENV: undefined,
   KEELSON_DEBUG: undefined,
   FORCE_COLOR: undefined,

@@ -2,7 +2,9 @@ import { once } from "node:events";
 import { serve } from "@hono/node-server";
 import { createConsole } from "keelson/console";
 import { expect, onTestFinished, test } from "vitest";
-import { until } from "../support/runtimes.ts";
+import { serveConsole } from "../../src/console/serve.ts";
+import { openRuntime, until } from "../support/runtimes.ts";
+import { shops } from "../tenants/support.ts";
 import { inChromium } from "./browser.ts";
 import { HOSTILE, HOSTILE_SHOWN, MARKUP, openDesk } from "./desk.ts";
 
@@ -42,6 +44,27 @@ inChromium((open) => {
     await shows("notes[0]");
     await follow("Child runs");
     await shows("No child runs");
+  });
+
+  test("an operator answers one tenant's request, and opens each of two runs that share an id", async () => {
+    const { agents, shop } = shops();
+    const runtime = await openRuntime({ agents });
+    const [a, b] = [runtime.forTenant(HOSTILE), runtime.forTenant("b")];
+    await b.run(shop, "big-b", { id: "t" });
+    await a.run(shop, "big-a", { id: "t" });
+    const { url, close } = await serveConsole({ runtime });
+    onTestFinished(close);
+    const { page, button, follow, shows } = await open(url);
+    await shows(HOSTILE_SHOWN);
+    await button("Approve").click();
+    await until(async () => (await a.get("t")).status === "ready");
+    expect((await b.get("t")).status).toBe("waiting");
+    for (const [row, task] of ["big-a", "big-b"].entries()) {
+      await follow(/^Runs$/);
+      await page.getByRole("table").locator("[data-row]").nth(row).click();
+      await follow("Conversation");
+      await shows(task);
+    }
   });
 
   test("a link opened on a phone leads to a rejection, whose reason reaches the model", async () => {

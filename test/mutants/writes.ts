@@ -27,7 +27,7 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     rules: ["P1"],
     edits: [
       ["core/machine/policy-pass.ts", "if (!isInDoubt(call)) earlier =", "if (false) earlier ="],
-      ["core/machine/write-guard.ts", "(record.last !== null || repeats", "(record.last?.family === null || repeats"],
+      ["core/machine/write-guard.ts", "(last !== null || repeats", "(last?.family === null || repeats"],
     ],
   },
   {

@@ -96,9 +96,9 @@ function group(runs: readonly CheckedRun[], count: number, most: number): Line[]
 }
 
 function member(run: CheckedRun, chars: number): Line[] {
-  const { id, agent, status, state, inputs = [], dropped = [], released = [], discarded = [] } = run;
+  const { id, tenant, agent, status, state, inputs = [], dropped = [], released = [], discarded = [] } = run;
   return [
-    [bold(id), dim(` (${agent}, ${status})`)],
+    [bold(id), dim(` (${tenant === null ? "" : `tenant ${tenant}, `}${agent}, ${status})`)],
     ...(state === undefined ? [] : [[dim("  new state "), brief(state, chars)]]),
     ...inputs.map((input) => [dim("  new input "), brief(input, chars)]),
     ...dropped.map((why) => [dim("  the model is told: "), why]),

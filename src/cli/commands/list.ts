@@ -4,7 +4,7 @@ import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { dim, type Line, table } from "../terminal/text.ts";
-import { dollars, figure, fromNow, statusOf } from "../views/format.ts";
+import { dollars, figure, fromNow, statusOf, tenantColumn } from "../views/format.ts";
 import { waitingFor } from "../views/run-status.ts";
 
 type Options = Omit<ListOptions, "labels"> & { readonly label?: Record<string, string> };
@@ -30,9 +30,11 @@ export function runTable(runs: readonly Run[]): Line[] {
   const priced = runs.some(({ usage }) => (usage.usd ?? 0) > 0);
   const cost = ({ usage }: Run): string =>
     !priced ? figure(usage.tokens) : usage.usd === undefined ? "?" : dollars(usage.usd);
+  const tenants = tenantColumn(runs);
   return table([
-    ["RUN", "AGENT", "STATUS", "TURNS", priced ? "COST" : "TOKENS", "UPDATED", "DETAIL"].map(dim),
+    [...tenants.heading, "RUN", "AGENT", "STATUS", "TURNS", priced ? "COST" : "TOKENS", "UPDATED", "DETAIL"].map(dim),
     ...runs.map((run) => [
+      ...tenants.of(run),
       run.id,
       run.agent,
       statusOf(run.status),

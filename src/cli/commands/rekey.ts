@@ -4,6 +4,7 @@ import { withAnyRuntime } from "../open.ts";
 import { counted } from "../views/format.ts";
 
 export async function rekey(cli: Invocation): Promise<ExitCode> {
+  cli.expectNoTenant("rekey");
   const report = await withAnyRuntime(cli, "write", (runtime) => runtime.rekey());
   const { tookIn, sealed, refused } = report;
   await cli.print(report, () => [

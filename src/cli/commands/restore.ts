@@ -1,6 +1,6 @@
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
-import { withRuntime } from "../open.ts";
+import { withWholeStore } from "../open.ts";
 import { osUser } from "../os-user.ts";
 import { counted } from "../views/format.ts";
 
@@ -11,9 +11,11 @@ export async function confirmRestore(
   ids: string[],
   { by = osUser(), lossless }: Options,
 ): Promise<ExitCode> {
-  const runs = ids.length > 0 ? ids : undefined;
+  const { tenant } = cli;
+  if (ids.length === 0) cli.expectNoTenant("Unless it names runs, confirm-restore");
+  const runs = ids.length > 0 ? ids.map((id) => (tenant === undefined ? id : { tenant, id })) : undefined;
   // The log would only tell the operator to run this command.
-  const report = await withRuntime(cli, "write", (runtime) => runtime.confirmRestore({ by, runs, lossless }), {
+  const report = await withWholeStore(cli, "write", (runtime) => runtime.confirmRestore({ by, runs, lossless }), {
     onLog() {},
   });
   await cli.print(report, () => [

@@ -83,6 +83,7 @@ export async function importRuns(cli: Invocation, path: string): Promise<ExitCod
 }
 
 export async function move(cli: Invocation, { to }: { readonly to: string }): Promise<ExitCode> {
+  cli.expectNoTenant("A move");
   const report = await withRuntime(cli, "write", (runtime) => runtime.moveTo(to));
   await cli.print(report, () => [
     [`The store has moved to ${withoutPassword(to)} (${counted(report.runs, "run")} copied now).`],
@@ -102,11 +103,12 @@ export async function verify(
     : await withRuntime(cli, "read", (runtime) => runtime.verify(target));
   await cli.print(report, () => {
     const { ok, total, problems } = report;
-    const subject = isFile ? nameOf(target) : target === undefined ? "The store" : `Run ${target}`;
+    const everything = cli.tenant === undefined ? "The store" : `Tenant ${cli.tenant}`;
+    const subject = isFile ? nameOf(target) : target === undefined ? everything : `Run ${target}`;
     const extent = isFile ? ok : target === undefined;
     return [
-      ...problems.map(({ id, reason }) => [
-        bold(id === undefined ? "" : `${id}  `),
+      ...problems.map(({ id, tenant, reason }) => [
+        bold(id === undefined ? "" : `${id}${tenant === undefined ? "" : ` (tenant ${tenant})`}  `),
         bad(`${reason.code}: `),
         reason.message,
       ]),

@@ -12,7 +12,8 @@ type Options = { readonly port?: number; readonly host: string; readonly readOnl
 export function ui(cli: Invocation, { port, host, readOnly, by = osUser() }: Options): Promise<ExitCode> {
   return withRuntime(cli, readOnly ? "read" : "write", async (runtime) => {
     const { url, close } = await serveConsole({ runtime, port, host, readOnly, by });
-    const power = readOnly ? "read every run" : `read every run, and answer as ${by}`;
+    const reading = `read every run${cli.tenant === undefined ? "" : ` of ${cli.tenant}`}`;
+    const power = readOnly ? reading : `${reading}, and answer as ${by}`;
     const serve = async (signal: AbortSignal): Promise<void> => {
       const stopped = once(signal, "abort");
       await cli.print({ url }, () => [

@@ -43,5 +43,6 @@ export async function worker(
     );
     return EXIT.done;
   };
+  cli.expectNoTenant("A worker");
   return withRuntime(cli, "create", work, { agents, onPending, leaseMs: lease, onLog: log });
 }

@@ -3,7 +3,7 @@ import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { dim, table } from "../terminal/text.ts";
-import { moment } from "../views/format.ts";
+import { moment, tenantColumn } from "../views/format.ts";
 
 export async function writes(cli: Invocation, query: WritesOptions): Promise<ExitCode> {
   const page = await withRuntime(cli, "read", (runtime) => runtime.writes(query));
@@ -13,10 +13,17 @@ export async function writes(cli: Invocation, query: WritesOptions): Promise<Exi
       `--${name}`,
       String(value),
     ]);
+    const tenants = tenantColumn(page.writes);
     return [
       ...table([
-        ["WHEN", "TOOL", "RUN", "APPROVED BY"].map(dim),
-        ...page.writes.map(({ at, tool, runId, approvedBy }) => [moment(at), tool, runId, approvedBy ?? ""]),
+        ["WHEN", "TOOL", ...tenants.heading, "RUN", "APPROVED BY"].map(dim),
+        ...page.writes.map((write) => [
+          moment(write.at),
+          write.tool,
+          ...tenants.of(write),
+          write.runId,
+          write.approvedBy ?? "",
+        ]),
       ]),
       ...cli.next(page.cursor === undefined ? [] : [{ why: "Older writes", verb: "writes", options: next }]),
     ];

@@ -101,3 +101,11 @@ export function fieldChanges(changes: readonly FieldChange[], chars: number = BR
     return [`~ ${name}${brief(from, chars)} → ${brief(to, chars)}`];
   });
 }
+
+type Owned = { readonly tenant: string | null };
+
+/** A table's column of tenants, which is left out if no row has one. */
+export function tenantColumn(rows: readonly Owned[]): { heading: string[]; of: (row: Owned) => string[] } {
+  const shown = rows.some(({ tenant }) => tenant !== null);
+  return { heading: shown ? ["TENANT"] : [], of: ({ tenant }) => (shown ? [tenant ?? ""] : []) };
+}

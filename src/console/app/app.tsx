@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useCallback, useEffect, useLayoutEffect, useState } from "preact/hooks";
-import type { InboxPage, Viewer } from "../api-types.ts";
+import type { InboxPage, KnownViewer } from "../api-types.ts";
 import { useLive, ViewerContext } from "./hooks.ts";
 import { InboxScreen } from "./inbox/inbox.tsx";
 import { KeysHelp, useKeys } from "./keys.tsx";
@@ -16,11 +16,11 @@ const THEME = "keelson.theme";
 
 export function App(): JSX.Element {
   const route = useRoute();
-  const live = useLive<Required<Viewer>>("viewer", 15_000);
+  const live = useLive<KnownViewer>("viewer", 15_000);
   const viewer = live.data;
   const [help, setHelp] = useState(false);
   useKeys(useCallback(() => setHelp(true), []));
-  const place = JSON.stringify([route.path.slice(0, isInbox(route) ? 4 : 2), route.query.cursor]);
+  const place = JSON.stringify([route.path.slice(0, isInbox(route) ? 4 : 2), route.query.cursor, route.query.tenant]);
   useEffect(() => void scrollTo(0, 0), [place]);
   return (
     <>
@@ -35,7 +35,7 @@ export function App(): JSX.Element {
         {viewer?.readOnly && <span class="chip">View only</span>}
         {viewer && (
           <span class="viewer wide-only">
-            <Text>{viewer.by}</Text>
+            <Text>{viewer.tenant === null ? viewer.by : `${viewer.by} · ${viewer.tenant}`}</Text>
           </span>
         )}
         <button type="button" class="quiet wide-only" aria-label="Keyboard shortcuts" onClick={() => setHelp(true)}>
@@ -69,7 +69,7 @@ function Screen({ route }: { readonly route: Route }): JSX.Element {
     return id === undefined ? (
       <RunsScreen query={route.query} />
     ) : (
-      <RunScreen key={id} id={id} tab={tab} query={route.query} />
+      <RunScreen key={JSON.stringify([route.query.tenant, id])} id={id} tab={tab} query={route.query} />
     );
   return (
     <Empty icon="question" title="There is no such page">

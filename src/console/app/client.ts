@@ -1,5 +1,5 @@
 import type { Reason } from "../api-types.ts";
-import { addressOf, type Query } from "./route.ts";
+import { addressOf, inTenant, type Query } from "./route.ts";
 
 /** A refusal from the server. The status is 0 if it could not be reached. */
 export class Refusal extends Error {
@@ -37,7 +37,7 @@ export function serverNow(): number {
 
 export function runPath(id: string, rest = "", query: Query = {}): string {
   const plain = /^\w[\w.-]*$/.test(id);
-  return addressOf(`runs/${plain ? id : "-"}${rest && `/${rest}`}`, plain ? query : { ...query, id });
+  return addressOf(`runs/${plain ? id : "-"}${rest && `/${rest}`}`, inTenant(plain ? query : { ...query, id }));
 }
 
 /** Gives undefined if the response still has the ETag `tag`. */

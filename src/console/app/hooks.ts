@@ -1,10 +1,14 @@
 import { createContext } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
-import type { Viewer } from "../api-types.ts";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
+import type { Ability, KnownViewer } from "../api-types.ts";
 import { poll, post, type Refusal, serverNow } from "./client.ts";
 import { spelledOut } from "./invisible.ts";
 
-export const ViewerContext = createContext<Required<Viewer>>({ by: "", readOnly: true });
+export const ViewerContext = createContext<KnownViewer>({ by: "", tenant: null, roles: [], can: [], readOnly: true });
+
+export function useCan(ability: Ability): boolean {
+  return useContext(ViewerContext).can.includes(ability);
+}
 
 /** With both `data` and `error`, `data` is the last good value. With neither, it is still loading. */
 export type Live<T> = { readonly data?: T; readonly error?: Refusal };

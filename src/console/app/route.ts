@@ -11,8 +11,15 @@ export function addressOf(path: string, query: Query = {}): string {
   return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
+let shownTenant: string | undefined;
+
+/** A run's id means the run of the tenant that is on screen, unless `query` says otherwise. */
+export function inTenant(query?: Query): Query {
+  return { tenant: shownTenant, ...query };
+}
+
 export function link(path: readonly string[], query?: Query): string {
-  return addressOf(`#/${path.map(encodeURIComponent).join("/")}`, query);
+  return addressOf(`#/${path.map(encodeURIComponent).join("/")}`, path.length > 1 ? inTenant(query) : query);
 }
 
 export function requestLink({ runId, id }: { readonly runId: string; readonly id: string }, query?: Query): string {
@@ -28,6 +35,7 @@ export function useRoute(): Route {
     return () => removeEventListener("hashchange", update);
   }, []);
   const [path = "", query = ""] = hash.replace(/^#\/?/, "").split(/\?(.*)/s);
+  shownTenant = new URLSearchParams(query).get("tenant") ?? undefined;
   try {
     return {
       path: path.split("/").filter(Boolean).map(decodeURIComponent),

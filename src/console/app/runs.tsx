@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import { useRef } from "preact/hooks";
+import { useContext, useRef } from "preact/hooks";
 import type { Page, RunSummary } from "../api-types.ts";
-import { useLive, useTitle } from "./hooks.ts";
+import { useLive, useTitle, ViewerContext } from "./hooks.ts";
 import { STATUS_LOOKS, StatusBadge } from "./parts/badge.tsx";
 import { Labels, Step, When } from "./parts/small.tsx";
 import { Empty, Loaded } from "./parts/states.tsx";
@@ -10,9 +10,10 @@ import { addressOf, link, type Query, type Route } from "./route.ts";
 
 export function RunsScreen({ query }: Pick<Route, "query">): JSX.Element {
   useTitle("Runs");
-  const { status, agent, label, cursor } = query;
-  const filters = { status, agent, label };
-  const filtered = Boolean(status || agent || label);
+  const { status, agent, label, tenant, cursor } = query;
+  const filters = { status, agent, label, tenant };
+  const seesAll = useContext(ViewerContext).tenant === null;
+  const filtered = Boolean(status || agent || label || tenant);
   function apply(event: Event): void {
     event.preventDefault();
     const entered = [...new FormData(event.currentTarget as HTMLFormElement)];
@@ -41,6 +42,12 @@ export function RunsScreen({ query }: Pick<Route, "query">): JSX.Element {
           Label
           <input name="label" defaultValue={label} placeholder="name=value" pattern="[^=]+=.*" title="name=value" />
         </label>
+        {seesAll && (
+          <label>
+            Tenant
+            <input name="tenant" defaultValue={tenant} placeholder="Any" />
+          </label>
+        )}
         <button type="submit">Filter</button>
         {filtered && (
           <a class="button quiet" href={link(["runs"])}>
@@ -99,15 +106,20 @@ function RunTable({ runs }: { readonly runs: readonly RunSummary[] }): JSX.Eleme
         </tr>
       </thead>
       <tbody>
-        {runs.map(({ id, status, agent, labels, parent, createdAt, updatedAt }) => (
-          <tr key={id}>
+        {runs.map(({ id, tenant, status, agent, labels, parent, createdAt, updatedAt }) => (
+          <tr key={JSON.stringify([tenant, id])}>
             <td>
               <StatusBadge status={status} />
             </td>
             <td>
-              <a data-row class="line" href={link(["runs", id])}>
+              <a data-row class="line" href={link(["runs", id], { tenant: tenant ?? undefined })}>
                 <Text>{id}</Text>
               </a>
+              {tenant !== null && (
+                <small class="line muted">
+                  tenant <Text>{tenant}</Text>
+                </small>
+              )}
               {parent !== undefined && (
                 <small class="line muted">
                   child of <Text>{parent}</Text>

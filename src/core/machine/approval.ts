@@ -116,6 +116,7 @@ const NEW_CONCERN: Readonly<Record<Concern["kind"], string>> = {
   repeat: "The same write has been made since.",
   unsettled: "Another run may have made the same write since.",
   restored: "The store has been restored since.",
+  untenanted: "A run with no tenant may have made the same write since.",
   rejected: "Another call has been rejected since.",
   edited: "The input was edited.",
   message: "A message has come since.",

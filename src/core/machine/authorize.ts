@@ -134,7 +134,9 @@ function hasRelatives({ started, children }: ControlState): boolean {
 }
 
 /** Most writes are new, so the store is not asked first. If the guess is wrong, the Intent's claim is refused. */
-function isPlainlyNew({ options, readsFirst }: Session, { call, ruling, concerns }: Weighed): boolean {
+function isPlainlyNew({ options, readsFirst }: Session, { call, ruling, concerns, guard }: Weighed): boolean {
+  // No claim covers that record, so a wrong guess would go unnoticed.
+  if (guard?.untenanted) return false;
   const unquestioned = ruling.kind === "permit" && !ruling.question && !ruling.repeats && concerns.length === 0;
   return unquestioned && call.approval.kind === "none" && call.attempts === 0 && !options.marked && !readsFirst;
 }

@@ -4,7 +4,7 @@ import type { Concern } from "../../journal/terms.ts";
 import type { Call } from "../state/call.ts";
 import { isInDoubt } from "../state/call.ts";
 import type { Claimed } from "../state/claim.ts";
-import { defaultOnce, familyOf, placeOf } from "../state/claim.ts";
+import { defaultOnce, familyOf, placeOf, untenantedIdentity } from "../state/claim.ts";
 import type { ControlState } from "../state/run.ts";
 import { brief } from "../state/shown.ts";
 import type { Mark, WriteRecord } from "../state/write-record.ts";
@@ -21,6 +21,8 @@ export type Guarded = {
   readonly place: ReturnType<typeof placeOf>;
   record: WriteRecord;
   mark: Mark | null;
+  /** The same write in runs with no tenant, which may have served this one before the service had tenants. */
+  readonly untenanted?: { readonly identity: string; record: WriteRecord };
 };
 
 /** Undefined for a read or a sub-agent's call, which claim nothing. The record is a guess until `readRecords` has run. */
@@ -35,12 +37,17 @@ export function guardOf({ run, program, options }: Session, call: Call, { key }:
   };
   // A retry keeps the claim that it holds, even if a deploy has changed the tool's `key`.
   const claimed = (isInDoubt(call) && call.attempt.intent) || fresh;
-  return { claimed, place: placeOf(options.secret, run, call, claimed), record: NO_WRITES, mark: null };
+  const identity = untenantedIdentity(options.secret, run, claimed);
+  const untenanted = identity === undefined ? undefined : { identity, record: NO_WRITES };
+  return { claimed, place: placeOf(options.secret, run, call, claimed), record: NO_WRITES, mark: null, untenanted };
 }
 
 export function* readRecords(session: Session, guards: readonly Guarded[]): Steps {
   if (session.settlements.length > 0) yield* session.flush();
-  const { records, mark } = yield* act({ do: "writes", identities: guards.map(({ place }) => place.identity) });
+  const older = guards.flatMap(({ untenanted }) => untenanted ?? []);
+  const identities = [...guards.map(({ place }) => place), ...older].map(({ identity }) => identity);
+  const { records, mark } = yield* act({ do: "writes", identities });
+  for (const [at, each] of older.entries()) each.record = records[guards.length + at] as WriteRecord;
   for (const [at, guard] of guards.entries()) Object.assign(guard, { record: records[at], mark });
 }
 
@@ -50,8 +57,9 @@ export function rivalOf(run: ControlState, { record: { holder }, place }: Guarde
 }
 
 /** With `once: false`, an earlier identical write is no repeat. */
-export function isRepeat({ claimed, record }: Guarded, { repeats }: Permit): boolean {
-  return claimed.once !== "never" && (record.last !== null || repeats !== undefined);
+export function isRepeat({ claimed, record, untenanted }: Guarded, { repeats }: Permit): boolean {
+  const last = record.last ?? untenanted?.record.last ?? null;
+  return claimed.once !== "never" && (last !== null || repeats !== undefined);
 }
 
 /** The call's attempt did not happen, and another call has since made the write under that key or a later one. */
@@ -89,6 +97,9 @@ export function writeConcerns({ run, program }: Session, call: Call, guard: Guar
   }
   const rival = rivalOf(run, guard);
   if (rival?.gone) concerns.push({ kind: "unsettled", runId: rival.runId });
+  const before = last ? undefined : guard.untenanted?.record;
+  if (before?.last || before?.holder)
+    concerns.push({ kind: "untenanted", at: before.last?.at ?? null, unsettled: before.holder !== null });
   // A ledger's "yes" to a repeat may be about the earlier write.
   const ledgerCanTell = program.tools.get(call.tool)?.reconciles && !repeat;
   if (guard.mark && !ledgerCanTell) concerns.push({ kind: "restored", at: guard.mark.at });

@@ -41,6 +41,12 @@ export function placeOf(
   return { identity, call: `${call.turn}-${call.index}`, erasedWith: within };
 }
 
+/** For a tenant's write that happens once in the tenant: the identity that it has in a run with none. */
+export function untenantedIdentity(secret: string, run: ControlState, claimed: Claimed): string | undefined {
+  const { key, once = defaultOnce(key !== undefined) } = claimed;
+  return run.started.tenant !== undefined && once === "tenant" ? identityOf(secret, wholeTenant(), claimed) : undefined;
+}
+
 /** What an entry does to the record of a write. It is given the run before the entry is applied. */
 export function settlementOf(secret: string, run: RunState, entry: Entry): WriteChange | undefined {
   const call = settledBy(run, entry);
@@ -52,7 +58,7 @@ export function settlementOf(secret: string, run: RunState, entry: Entry): Write
   const written = { kind: "written", ...place, family: familyOf(run) } as const;
   const { tool, key, approval } = intent;
   if (key === undefined && approval === undefined) return written;
-  const keyIdentity = key === undefined ? null : identityOf(secret, wholeTenant(run.started.tenant), { tool, key });
+  const keyIdentity = key === undefined ? null : identityOf(secret, wholeTenant(), { tool, key });
   const approvedBy = approval === undefined ? null : listedApprovers(call);
   return { ...written, listed: { tool, keyIdentity, approvedBy } };
 }

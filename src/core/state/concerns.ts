@@ -15,13 +15,15 @@ export function isForOperators({ concerns = [] }: EntryOf<"asked">): boolean {
   return concerns.some((each) => {
     if (each.kind === "repeat") return !each.sameFamily;
     if (each.kind === "rejected") return each.forOperators === true;
-    return each.kind === "unsettled" || each.kind === "restored";
+    return each.kind === "unsettled" || each.kind === "untenanted" || each.kind === "restored";
   });
 }
 
 /** Another family has made this write, or a run that is gone may have. */
 export function isOthersWrite(concern: Concern): boolean {
-  return concern.kind === "unsettled" || (concern.kind === "repeat" && !concern.sameFamily);
+  return (
+    concern.kind === "unsettled" || concern.kind === "untenanted" || (concern.kind === "repeat" && !concern.sameFamily)
+  );
 }
 
 export const ONCE_FALSE = "If identical calls to this tool are normal, its author should set once: false.";
@@ -33,6 +35,11 @@ function inWords(concern: Concern): string {
       return `Run ${concern.runId} already made this write, at ${timeOf(concern.at)}. Approve only if it should happen again.${concern.sameFamily ? ` ${ONCE_FALSE}` : ""}`;
     case "unsettled":
       return `Run ${concern.runId} may have made this write, and was deleted or quarantined before that was known. Approve only if it did not happen.`;
+    case "untenanted": {
+      const made =
+        concern.at === null ? "may have made this write" : `already made this write, at ${timeOf(concern.at)}`;
+      return `A run with no tenant ${made}. Approve only if that was for someone else, or it should happen again.`;
+    }
     case "restored":
       return `The store was found restored at ${timeOf(concern.at)}, and may have lost the record of this write. Approve only if it has not happened.`;
     case "rejected":

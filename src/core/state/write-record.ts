@@ -35,7 +35,10 @@ export type WriteChange =
   /** Raises the count and sets `last`. With `listed`, `runtime.writes` shows it. */
   | (Change & { readonly kind: "written"; readonly family: string; readonly listed?: ListedWrite });
 
-/** A write with a `keyIdentity` stays listed when its run is erased. `approvedBy` is what `listedApprovers` gives. */
+/**
+ * A write with a `keyIdentity` stays listed when its run is erased. That is the same in every tenant, so one search finds a
+ * key in them all. `approvedBy` is what `listedApprovers` gives.
+ */
 export type ListedWrite = {
   readonly tool: string;
   readonly keyIdentity: string | null;

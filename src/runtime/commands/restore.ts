@@ -9,8 +9,8 @@ import { LIVE, pages } from "../queries/listing.ts";
 import { type By, signatureOf } from "./answers.ts";
 
 export type ConfirmOptions = By & {
-  /** These runs, and their descendants, made no write that the store has lost. */
-  readonly runs?: readonly string[];
+  /** These runs, and their descendants, made no write that the store has lost. A tenant's run is `{ tenant, id }`. */
+  readonly runs?: readonly (string | { readonly tenant: string; readonly id: string })[];
   /** No run did. */
   readonly lossless?: boolean;
 };
@@ -34,7 +34,12 @@ export async function confirmRestore(
   validator.at("runs").expect(Array.isArray(runs), "be a list of run ids");
   validator.at("lossless").expect(typeof lossless === "boolean", "be true or false");
   validator.expect(!lossless || options.runs === undefined, "have runs or lossless, not both");
-  for (const id of runs) await load(store, validator.at("runs").name(id), NO_COMMITS);
+  const named = runs.map((run) => {
+    if (typeof run !== "object") return { view: store, id: validator.at("runs").name(run) };
+    const { tenant, id } = validator.at("runs").object(run, ["tenant", "id"]);
+    return { view: store.of(validator.at("runs.tenant").name(tenant)), id: validator.at("runs.id").name(id) };
+  });
+  for (const { view, id } of named) await load(view, id, NO_COMMITS);
 
   let state = await store.state();
   const { restored, noticedAt } = state;
@@ -55,10 +60,10 @@ export async function confirmRestore(
   }
   async function clearFamily(row: Row): Promise<void> {
     await clear(row);
-    for await (const children of pages(store, { parent: row.id }))
+    for await (const children of pages(store.of(row.tenant), { parent: row.id }))
       for (const child of children) await clearFamily(child);
   }
-  for (const id of runs) await clearFamily((await load(store, id, NO_COMMITS)).row);
+  for (const { view, id } of named) await clearFamily((await load(view, id, NO_COMMITS)).row);
   // A run that is still marked may start a marked child behind the walk.
   for (let before = -1; lossless && cleared.length > before; ) {
     before = cleared.length;

@@ -13,7 +13,7 @@ export function gone(id: string, how: "missing" | "deleted"): KeelsonError {
   return how === "missing"
     ? new KeelsonError(
         "RUN_NOT_FOUND",
-        `There is no run ${name} in this store. Check the id and the store, or list the runs.`,
+        `There is no run ${name} in this store. Check the id, the tenant and the store, or list the runs.`,
       )
     : new KeelsonError(
         "RUN_DELETED",

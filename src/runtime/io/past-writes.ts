@@ -22,20 +22,25 @@ const RUNS_AT_A_TIME = 100;
 
 /** The run's keyed and approved writes, and others that happen once in a tenant. `family` is the id of its top run. */
 export function pastWritesOf(secret: string, run: RunState, family: string): PastWrite[] {
-  const identify = (tool: string, input: Json, { key, once }: Pick<Intent, "key" | "once">): string | null =>
-    key !== undefined || once === "tenant"
-      ? identityOf(secret, wholeTenant(run.started.tenant), { tool, key, input })
-      : null;
+  const { tenant } = run.started;
+  const identify = (
+    tool: string,
+    input: Json,
+    { key, once }: Pick<Intent, "key" | "once">,
+    tenant: string | undefined,
+  ): string | null =>
+    key !== undefined || once === "tenant" ? identityOf(secret, wholeTenant(tenant), { tool, key, input }) : null;
   const written = pastOf(run).flatMap(({ tool, input, intent, written, child }): PastWrite[] => {
     if (!intent || !written || child) return [];
-    const keyIdentity = identify(tool, input, intent);
+    const keyIdentity = identify(tool, input, intent, undefined);
     if (keyIdentity === null && written.approvedBy === undefined) return [];
     const listed = { tool, keyIdentity, approvedBy: written.approvedBy ?? null };
-    return [{ runId: run.id, at: intent.now, kind: "written", family, listed }];
+    const identity = tenant === undefined ? null : identify(tool, input, intent, tenant);
+    return [{ runId: run.id, at: intent.now, kind: "written", family, listed, ...(identity && { identity }) }];
   });
   const unsettled = openCalls(run).flatMap((call): PastWrite[] => {
     const { intent } = call.attempt;
-    const identity = intent && !intent.child && isInDoubt(call) && identify(intent.tool, intent.input, intent);
+    const identity = intent && !intent.child && isInDoubt(call) && identify(intent.tool, intent.input, intent, tenant);
     if (!identity) return [];
     return [{ runId: run.id, at: intent.now, kind: "unsettled", identity, call: `${call.turn}-${call.index}` }];
   });

@@ -34,7 +34,7 @@ export type RuntimeWithLatest = Runtime & {
   readonly [MESSAGES]: (id: string) => AsyncIterable<Message>;
   readonly [LATEST]: (id: string) => Promise<Latest>;
   readonly [HEADS]: Store["heads"];
-  readonly [READ_STATE]: () => Promise<unknown>;
+  readonly [READ_STATE]: () => Promise<void>;
 };
 
 /** `health` tells what the store last said of itself, and a runtime that drives nothing seldom hears from it. */

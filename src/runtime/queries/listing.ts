@@ -8,6 +8,7 @@ import { isLeased, isPlaceholder } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
+import { openCursor, sealCursor } from "./cursors.ts";
 import { identityOf, type Run, type RunSummary, viewOf, withChildren } from "./run-view.ts";
 
 export type ListOptions = {
@@ -35,7 +36,7 @@ export async function list({ store, clock }: Deps, options: ListOptions): Promis
   // Only its journal tells how a dead worker left a run.
   const indexed = status?.some((each) => LIVE.includes(each)) ? [...new Set([...status, "running" as const])] : status;
   const runs: Run[] = [];
-  let { cursor } = query;
+  let cursor = await openCursor(store, options.cursor);
   do {
     const page = await store.list({ ...query, status: indexed, cursor, limit: query.limit - runs.length });
     const candidates = page.rows.filter((row) => !status || status.includes(row.status) || !isLeased(row, page.now));
@@ -50,13 +51,13 @@ export async function list({ store, clock }: Deps, options: ListOptions): Promis
     }
     cursor = page.cursor;
   } while (cursor !== undefined && runs.length < query.limit);
-  return { runs, ...(cursor !== undefined && { cursor }) };
+  return { runs, ...(await sealCursor(store, cursor)) };
 }
 
 export async function summaries(store: StoreClient, options: ListOptions): Promise<Page<RunSummary>> {
-  const { rows, cursor } = await store.list(queryOf(options));
+  const { rows, cursor } = await store.list({ ...queryOf(options), cursor: await openCursor(store, options.cursor) });
   const runs = rows.filter((row) => !isPlaceholder(row)).map((row) => ({ ...identityOf(row), status: row.status }));
-  return { runs, ...(cursor !== undefined && { cursor }) };
+  return { runs, ...(await sealCursor(store, cursor)) };
 }
 
 /** Every matching row, a page at a time. */
@@ -84,7 +85,7 @@ export async function* family(store: StoreClient, id: string): AsyncGenerator<st
 function queryOf(options: ListOptions): ListQuery {
   const validator: Validator = new Validator("INVALID_ARGUMENT", "list");
   validator.object(options, ["status", "agent", "labels", "parent", "cursor", "limit"]);
-  const { agent, parent, labels, cursor } = options;
+  const { agent, parent, labels } = options;
   const status = options.status === undefined ? undefined : [options.status].flat();
   validator
     .at("status")
@@ -98,7 +99,6 @@ function queryOf(options: ListOptions): ListQuery {
     agent,
     parent,
     labels,
-    cursor: cursor ?? undefined,
     limit: validator.at("limit").integer(options.limit ?? 50, 1, 1_000),
   };
 }

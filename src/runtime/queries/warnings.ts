@@ -18,6 +18,8 @@ function titleOf(concern: Concern): string {
       return concern.sameFamily ? "This would repeat a write" : "Another run already made this write";
     case "unsettled":
       return "Another run may have made this write";
+    case "untenanted":
+      return "A run with no tenant may have made this write";
     case "restored":
       return "This may have happened before the store was restored";
     case "rejected":

@@ -3,6 +3,7 @@ import { identityOf, wholeTenant } from "../../core/state/identity.ts";
 import { Validator } from "../../util/validator.ts";
 import { expectBackfilled } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
+import { openCursor, sealCursor } from "./cursors.ts";
 
 export type WritesOptions = {
   readonly tool?: string;
@@ -39,8 +40,13 @@ export async function writes(store: StoreClient, options: WritesOptions): Promis
   }
   const secret = await expectBackfilled(store, "The writes of release 0.1.0's runs are");
   const keyIdentity =
-    tool && key !== undefined ? identityOf(secret, wholeTenant(store.tenant), { tool, key: String(key) }) : undefined;
-  const { rows, cursor } = await store.listWrites({ tool, keyIdentity, cursor: options.cursor ?? undefined, limit });
+    tool && key !== undefined ? identityOf(secret, wholeTenant(), { tool, key: String(key) }) : undefined;
+  const { rows, cursor } = await store.listWrites({
+    tool,
+    keyIdentity,
+    cursor: await openCursor(store, options.cursor),
+    limit,
+  });
   return {
     writes: rows.map(({ runId, tenant, tool, at, approvedBy }) => ({
       runId,
@@ -49,7 +55,7 @@ export async function writes(store: StoreClient, options: WritesOptions): Promis
       at,
       ...approvalFields(approvedBy),
     })),
-    ...(cursor !== undefined && { cursor }),
+    ...(await sealCursor(store, cursor)),
   };
 }
 

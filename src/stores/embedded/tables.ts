@@ -108,7 +108,7 @@ export interface Tables extends LineTables, CounterTables, UsageTables {
   recordsAfter(identity: string, limit: number): KeptRecord[];
   addWrite(write: WriteRow): void;
   /** Newest first. */
-  writes(filter: Pick<WritesQuery, "tool" | "keyIdentity">, before: WritePlace, limit: number): KeyedWrite[];
+  writes(filter: Pick<WritesQuery, "tenant" | "tool" | "keyIdentity">, before: WritePlace, limit: number): KeyedWrite[];
   /** In the order that they were added. */
   writesAfter(key: number, limit: number): KeyedWrite[];
 

@@ -50,7 +50,7 @@ export function addPastWrite(tables: Tables, past: PastWrite): void {
   }
   tables.addWrite({ ...past.listed, runId, at });
   if (past.listed.keyIdentity === null) return;
-  const record = keptRecord(tables, past.listed.keyIdentity);
+  const record = keptRecord(tables, past.identity ?? past.listed.keyIdentity);
   const count = record.count + 1;
   const last = record.last && record.last.at > at ? record.last : { runId, family: past.family, at, count };
   tables.setRecord({ ...record, count, last });

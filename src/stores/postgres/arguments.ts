@@ -1,7 +1,7 @@
 // The port's values, in the shapes that the schema's functions take.
 import { fingerprint } from "../../util/fingerprint.ts";
 import { toBillionths } from "../counters.ts";
-import { labelFingerprints } from "../labels.ts";
+import { fingerprintsOfRun } from "../labels.ts";
 import { releaseMark } from "../release.ts";
 import { sharedTextsOf } from "../shared-texts.ts";
 import type { Append, Contents, MoreCommits, MovedRun, NewRun, PastWrite } from "../store.ts";
@@ -25,7 +25,7 @@ export function newRunRecords(runs: readonly NewRun[]): object[] {
       agent,
       parent,
       labels: JSON.stringify(labels),
-      fingerprints: labelFingerprints(labels),
+      fingerprints: fingerprintsOfRun({ id, labels }),
       seq: head.seq,
       digest: head.digest,
       priority,
@@ -155,7 +155,8 @@ export function pastRecords(lists: readonly (readonly PastWrite[] | undefined)[]
       ...(past.kind === "unsettled"
         ? { identity: past.identity, call: past.call }
         : {
-            identity: past.listed.keyIdentity,
+            identity: past.listed.keyIdentity && (past.identity ?? past.listed.keyIdentity),
+            key_identity: past.listed.keyIdentity,
             family: past.family,
             tool: past.listed.tool,
             approved_by: JSON.stringify(past.listed.approvedBy),
@@ -198,7 +199,7 @@ function movedRunRecord({ row, commits, items, inboxPosted, inboxRead, priority,
     ...rest,
     ...head,
     labels: JSON.stringify(labels),
-    fingerprints: labelFingerprints(labels),
+    fingerprints: fingerprintsOfRun(row),
     quarantine: quarantine && JSON.stringify(quarantine),
     lease_until: leaseUntil,
     wake_at: wakeAt,

@@ -118,8 +118,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
 
     heads: (ids) => read("read_heads", ids),
 
-    async list({ status, agent, parent, labels = {}, updatedBefore = Number.MAX_SAFE_INTEGER, cursor, limit }) {
-      const filters = [status, agent, parent, labelFingerprints(labels), updatedBefore];
+    async list({ tenant, status, agent, parent, labels = {}, updatedBefore = Number.MAX_SAFE_INTEGER, cursor, limit }) {
+      const filters = [status, agent, parent, labelFingerprints(labels, tenant), updatedBefore];
       type Found = Timed<{ found: { key: number; row: RunRow }[] }>;
       const { now, found } = await read<Found>("list_runs", ...filters, highestKey(cursor), limit + 1);
       return { now, ...pageOf(found, limit) };
@@ -183,10 +183,10 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       return (await read<unknown[][]>("read_usage", groupBy, tenant, ...span)).map((each) => groupFrom(each, groupBy));
     },
 
-    async listWrites({ tool, keyIdentity, cursor, limit }) {
+    async listWrites({ tenant, tool, keyIdentity, cursor, limit }) {
       const { at, key } = writesBefore(cursor);
       type Found = { key: number; row: WriteRow }[];
-      return writesPageOf(await read<Found>("list_writes", tool, keyIdentity, at, key, limit + 1), limit);
+      return writesPageOf(await read<Found>("list_writes", tenant, tool, keyIdentity, at, key, limit + 1), limit);
     },
 
     post(id, { key, body, ready, unmark = false, urgent = false, n }) {

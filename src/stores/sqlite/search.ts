@@ -35,7 +35,7 @@ export function searchKeys(
 function seeksFor(
   sql: Connection,
   version: number,
-  { status, agent, parent, labels = {}, updatedBefore }: Partial<ListQuery>,
+  { tenant, status, agent, parent, labels = {}, updatedBefore }: Partial<ListQuery>,
 ): Seek[] {
   const seek =
     (query: string, ...values: SQLInputValue[]): Seek =>
@@ -44,7 +44,7 @@ function seeksFor(
   const runs = (source: string, ...values: SQLInputValue[]): Seek =>
     seek(`SELECT key FROM runs ${source} AND key <= ? ORDER BY key DESC LIMIT 1`, ...values);
 
-  const seeks = labelFingerprints(labels).map((label) =>
+  const seeks = labelFingerprints(labels, tenant).map((label) =>
     seek("SELECT run FROM labels WHERE fingerprint = ? AND run <= ? ORDER BY run DESC LIMIT 1", label),
   );
   const byParentStatus = parent !== undefined && status !== undefined && version > 1;

@@ -1,7 +1,7 @@
 import { EMPTY_FLEET } from "../embedded/fleet.ts";
 import type { RunRecord } from "../embedded/rules.ts";
 import type { Tables } from "../embedded/tables.ts";
-import { labelFingerprints } from "../labels.ts";
+import { fingerprintsOfRun } from "../labels.ts";
 import { SCHEMA_1_STATE } from "../state.ts";
 import {
   COLUMNS,
@@ -99,7 +99,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
     insert(run) {
       const values = [...fixed(run), ...hot(run), ...lease(run), ...phase(run), ...flags(run), run.row.epoch];
       const key = Number(sql.run(INSERT, ...values).lastInsertRowid);
-      for (const label of labelFingerprints(run.row.labels)) sql.run("INSERT INTO labels VALUES (?, ?)", label, key);
+      for (const label of fingerprintsOfRun(run.row)) sql.run("INSERT INTO labels VALUES (?, ?)", label, key);
       return { ...run, key };
     },
     update(before, after) {
@@ -109,7 +109,7 @@ export function sqliteTables(sql: Connection, version: number): Tables {
       }
     },
     erase({ key, row }) {
-      for (const label of labelFingerprints(row.labels)) {
+      for (const label of fingerprintsOfRun(row)) {
         sql.run("DELETE FROM labels WHERE fingerprint = ? AND run = ?", label, key);
       }
       beginErasing(sql, key);

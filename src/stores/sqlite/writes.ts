@@ -1,5 +1,5 @@
 import type { KeyedWrite, Tables } from "../embedded/tables.ts";
-import type { KeptRecord } from "../writes.ts";
+import type { KeptRecord, WritesQuery } from "../writes.ts";
 import type { Connection } from "./connection.ts";
 
 type RecordColumns = [string, number, string | null, string | null, string | null];
@@ -11,6 +11,8 @@ const SET_RECORD = `INSERT INTO identities VALUES (?, ?, ?, ?, ?) ON CONFLICT DO
 // SQLite rewrites each index whose column is assigned, changed or not.
 const CHANGE_RECORD =
   "UPDATE identities SET count = ?2, last = ?3, holder = ?4 WHERE identity = ?1 AND erased_with IS ?5";
+
+const OF_TENANT = "instr(run_id, char(31)) > 0 AND substr(run_id, 1, instr(run_id, char(31)) - 1) = ?3 AND";
 
 /** The tables that record writes. */
 export function writeTables(sql: Connection): WriteTables {
@@ -30,19 +32,22 @@ export function writeTables(sql: Connection): WriteTables {
     addWrite({ runId, tool, keyIdentity, approvedBy, at }) {
       sql.run("INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, ?)", runId, tool, keyIdentity, approvedBy, at);
     },
-    writes({ tool, keyIdentity }, { at, key }, limit) {
-      const source =
-        keyIdentity !== undefined
-          ? "INDEXED BY writes_by_key WHERE key_identity = ?1 AND tool = coalesce(?2, tool) AND"
-          : tool !== undefined
-            ? "INDEXED BY writes_by_tool WHERE tool = ?2 AND"
-            : "INDEXED BY writes_by_time WHERE";
-      const query = `SELECT * FROM writes ${source} (at, key) < (?3, ?4) ORDER BY at DESC, key DESC LIMIT ?5`;
-      return sql.all<WriteColumns>(query, keyIdentity ?? null, tool ?? null, at, key, limit).map(writeFrom);
+    writes(filter, { at, key }, limit) {
+      const query = `SELECT * FROM writes ${sourceFor(filter)} (at, key) < (?4, ?5) ORDER BY at DESC, key DESC LIMIT ?6`;
+      const { keyIdentity = null, tool = null, tenant = null } = filter;
+      return sql.all<WriteColumns>(query, keyIdentity, tool, tenant, at, key, limit).map(writeFrom);
     },
     writesAfter: (key, limit) =>
       sql.all<WriteColumns>("SELECT * FROM writes WHERE key > ? ORDER BY key LIMIT ?", key, limit).map(writeFrom),
   };
+}
+
+function sourceFor({ tenant, tool, keyIdentity }: Partial<WritesQuery>): string {
+  const ofTenant = tenant === undefined ? "" : OF_TENANT;
+  if (keyIdentity !== undefined)
+    return `INDEXED BY writes_by_key WHERE key_identity = ?1 AND tool = coalesce(?2, tool) AND ${ofTenant}`;
+  if (tool !== undefined) return `INDEXED BY writes_by_${ofTenant && "tenant_"}tool WHERE tool = ?2 AND ${ofTenant}`;
+  return `INDEXED BY writes_by_${ofTenant ? "tenant" : "time"} WHERE ${ofTenant}`;
 }
 
 function recordFrom([identity, count, last, holder, erasedWith]: RecordColumns): KeptRecord {

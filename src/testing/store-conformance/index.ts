@@ -9,6 +9,7 @@ import { listCases } from "./lists.ts";
 import { presenceCases } from "./presence.ts";
 import { runCases } from "./runs.ts";
 import { stateCases } from "./state.ts";
+import { tenantCases } from "./tenants.ts";
 import { textCases } from "./texts.ts";
 import { turnCases } from "./turns.ts";
 import { usageCases } from "./usage.ts";
@@ -28,6 +29,7 @@ const GROUPS = [
   presenceCases,
   watchCases,
   writeCases,
+  tenantCases,
   counterCases,
   usageCases,
   stateCases,

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { RunDetail } from "../../api-types.ts";
-import { Copy, Labels, RunLink } from "../parts/small.tsx";
+import { Copy, Labels, OfTenant, RunLink } from "../parts/small.tsx";
 import { Notice } from "../parts/states.tsx";
 import { Text } from "../parts/text.tsx";
 
@@ -26,6 +26,7 @@ export function Heading(props: {
       <div class="row muted">
         <span>
           Agent <Text>{run.agent}</Text> in run <RunLink id={run.id} />
+          <OfTenant tenant={run.tenant} />
           {run.parent !== undefined && (
             <>
               , for <RunLink id={run.parent} />

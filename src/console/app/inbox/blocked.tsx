@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
-import { useContext, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import type { RunDetail } from "../../api-types.ts";
 import { runPath } from "../client.ts";
-import { useLive, ViewerContext } from "../hooks.ts";
+import { useCan, useLive } from "../hooks.ts";
 import { StatusBadge } from "../parts/badge.tsx";
 import { Copy, When } from "../parts/small.tsx";
 import { Loaded, Notice } from "../parts/states.tsx";
@@ -55,7 +55,7 @@ export function BlockedPane({ runId, onward }: { readonly runId: string; readonl
 }
 
 function Cause({ run, onExtended }: { readonly run: RunDetail; readonly onExtended: () => void }): JSX.Element {
-  const { readOnly } = useContext(ViewerContext);
+  const [steers, extending] = [useCan("steer"), useCan("extend")];
   const { remedy, reason } = run;
   const report = `Run ${run.id} (agent ${run.agent}) is blocked. ${reason?.code}: ${reason?.message}\n${location.href}`;
   return (
@@ -86,14 +86,14 @@ function Cause({ run, onExtended }: { readonly run: RunDetail; readonly onExtend
           </section>
         </>
       )}
-      {readOnly && <ViewOnly />}
-      {!readOnly && reason?.code === "NO_PROGRESS" && (
+      {!steers && !extending && <ViewOnly />}
+      {steers && reason?.code === "NO_PROGRESS" && (
         <div class="row">
           <SendButton run={run} />
         </div>
       )}
-      {!readOnly && remedy && <ExtendForm run={run} only onDone={onExtended} />}
-      {!readOnly && run.intact && (
+      {extending && remedy && <ExtendForm run={run} only onDone={onExtended} />}
+      {steers && run.intact && (
         <div class="row muted">
           Not needed any more? <CancelButton run={run} />
         </div>

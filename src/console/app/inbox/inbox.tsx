@@ -18,11 +18,12 @@ const FILTERS = { "": "All", approval: "Approvals", uncertain: "Uncertain", bloc
 export function InboxScreen({ route }: { readonly route: Route }): JSX.Element {
   useTitle("Inbox");
   const [, runId, , pendingId] = route.path;
-  const { kind, cursor, replaced } = route.query;
+  const { kind, cursor, replaced, tenant } = route.query;
   const view = { kind, cursor };
   const live = useLive<InboxPage>(addressOf("inbox", view));
   const items = live.data?.items ?? [];
-  const isOpen = ({ run, pending }: InboxItem): boolean => run.id === runId && pending?.id === pendingId;
+  const isOpen = ({ run, pending }: InboxItem): boolean =>
+    run.id === runId && pending?.id === pendingId && (pending !== undefined || (run.tenant ?? undefined) === tenant);
 
   const first = runId === undefined && items[0] && linkTo(items[0], view);
   useEffect(() => {
@@ -72,7 +73,7 @@ export function InboxScreen({ route }: { readonly route: Route }): JSX.Element {
         </Loaded>
       </section>
       {runId !== undefined && (
-        <article class="pane stack" key={`${runId} ${pendingId}`} tabIndex={-1} ref={takeFocus}>
+        <article class="pane stack" key={JSON.stringify([tenant, runId, pendingId])} tabIndex={-1} ref={takeFocus}>
           <a class="back" href={link([], view)}>
             <Icon name="back" /> Inbox
           </a>
@@ -122,6 +123,11 @@ function Row({
           <span class="line warning">{pending.warnings.map(({ title }) => title).join(" · ")}</span>
         )}
         <span class="line muted">
+          {run.tenant !== null && (
+            <>
+              <Text>{run.tenant}</Text> ·{" "}
+            </>
+          )}
           <Text>{run.agent}</Text> · <Text>{run.id}</Text>
         </span>
       </a>

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
-import { useContext, useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { OpenRequest, RequestView } from "../../api-types.ts";
 import { runPath } from "../client.ts";
-import { useAction, useLive, ViewerContext } from "../hooks.ts";
+import { useAction, useCan, useLive } from "../hooks.ts";
 import { Badge } from "../parts/badge.tsx";
 import { When } from "../parts/small.tsx";
 import { Loaded, Notice, Refused } from "../parts/states.tsx";
@@ -27,7 +27,7 @@ export function RequestPane(props: {
   readonly onward: JSX.Element;
 }): JSX.Element {
   const { runId, pendingId, onward } = props;
-  const { readOnly } = useContext(ViewerContext);
+  const readOnly = !useCan("answer");
   const path = (verb = ""): string => runPath(runId, `requests/${encodeURIComponent(pendingId)}${verb && `/${verb}`}`);
   const live = useLive<RequestView>(path());
   const action = useAction();

@@ -48,5 +48,6 @@ export function causeOf({ code }: Reason, remedy: Remedy | undefined): string {
 }
 
 export function linkTo({ run, pending }: InboxItem, query?: Query): string {
-  return pending ? requestLink(pending, query) : link(["runs", run.id, "blocked"], query);
+  const own = { ...query, tenant: run.tenant ?? undefined };
+  return pending ? requestLink(pending, own) : link(["runs", run.id, "blocked"], own);
 }

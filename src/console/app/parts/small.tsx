@@ -23,6 +23,19 @@ export function RunLink({ id }: { readonly id: string }): JSX.Element {
   );
 }
 
+/** Follows a run's agent or id, and leads to the tenant's other runs. */
+export function OfTenant({ tenant }: Pick<RunSummary, "tenant">): JSX.Element | null {
+  if (tenant === null) return null;
+  return (
+    <>
+      , tenant{" "}
+      <a href={link(["runs"], { tenant })}>
+        <Text>{tenant}</Text>
+      </a>
+    </>
+  );
+}
+
 export function Labels({ labels }: Pick<RunSummary, "labels">): JSX.Element {
   return (
     <span class="labels">

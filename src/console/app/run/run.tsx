@@ -5,7 +5,7 @@ import { runPath } from "../client.ts";
 import { useLive, useTitle, ViewerContext } from "../hooks.ts";
 import { causeOf, headlineOf, KINDS, kindOf } from "../inbox/words.ts";
 import { StatusBadge } from "../parts/badge.tsx";
-import { Labels, RunLink, Tabs, When } from "../parts/small.tsx";
+import { Labels, OfTenant, RunLink, Tabs, When } from "../parts/small.tsx";
 import { Empty, Loaded, Notice } from "../parts/states.tsx";
 import { Text } from "../parts/text.tsx";
 import { Excerpt } from "../parts/value.tsx";
@@ -44,6 +44,7 @@ export function RunScreen({ id, tab, query }: Props & { readonly id: string }): 
                     <a href={link(["runs"], { agent: run.agent })}>
                       <Text>{run.agent}</Text>
                     </a>
+                    <OfTenant tenant={run.tenant} />
                     {run.parent !== undefined && (
                       <>
                         , child of <RunLink id={run.parent} />
@@ -141,7 +142,11 @@ function Tab({ run, tab, query }: Props & { readonly run: RunDetail }): JSX.Elem
       );
     case "children":
       return (
-        <RunList filters={{ parent: id }} cursor={query.cursor} to={(cursor) => link(["runs", id, tab], { cursor })}>
+        <RunList
+          filters={{ parent: id, tenant: query.tenant }}
+          cursor={query.cursor}
+          to={(cursor) => link(["runs", id, tab], { cursor })}
+        >
           <Empty icon="list" title="No child runs">
             <p>Work that this run hands to another agent appears here.</p>
           </Empty>

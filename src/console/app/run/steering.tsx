@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { RunDetail } from "../../api-types.ts";
 import { runPath } from "../client.ts";
-import { useAction } from "../hooks.ts";
+import { useAction, useCan } from "../hooks.ts";
 import { Dialog } from "../parts/dialog.tsx";
 import { type Entered, Form } from "../parts/form.tsx";
 import { Refused } from "../parts/states.tsx";
@@ -14,11 +14,12 @@ type OfRun = { readonly run: RunDetail };
 type FormProps = OfRun & { readonly onDone: () => void };
 
 export function Steering({ run }: OfRun): JSX.Element {
+  const [steers, extending] = [useCan("steer"), useCan("extend")];
   return (
     <div class="row">
-      <SendButton run={run} />
-      <Opener run={run} label="Extend" form={ExtendForm} />
-      <CancelButton run={run} />
+      {steers && <SendButton run={run} />}
+      {extending && <Opener run={run} label="Extend" form={ExtendForm} />}
+      {steers && <CancelButton run={run} />}
     </div>
   );
 }

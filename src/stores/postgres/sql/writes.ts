@@ -1,9 +1,12 @@
 import { ENTRY } from "./common.ts";
 
 const FOUND = "SELECT json_build_object('key', key, 'row', write_row(w)) FROM writes w";
-const page = (column: string, value: string): string =>
+/** Null for a run with no tenant, whose writes the tenants' indexes leave out. */
+export const TENANT_OF_WRITE = "(CASE WHEN strpos(run_id, chr(31)) > 0 THEN split_part(run_id, chr(31), 1) END)";
+const page = (column: string, value: string, also = "true"): string =>
   `to_json(ARRAY(${FOUND}
      WHERE ${column} >= ${value} AND (${column}, at, key) < (${value}, before_at, before_key) AND (of_tool <> tool) IS NOT TRUE
+       AND ${also}
      ORDER BY ${column} DESC, at DESC, key DESC LIMIT most))`;
 
 /** The records of writes. Whatever locks both runs and records takes the runs first, and the records in their order. */
@@ -79,7 +82,8 @@ DECLARE p record;
 BEGIN
   FOR p IN
     SELECT * FROM json_to_recordset(past) AS (
-      n integer, place integer, run_id text, at bigint, identity text, call text, family text, tool text, approved_by text)
+      n integer, place integer, run_id text, at bigint, identity text, key_identity text, call text, family text,
+      tool text, approved_by text)
     WHERE created IS NULL OR created[place] ORDER BY identity COLLATE "C", n
   LOOP
     IF p.tool IS NULL THEN
@@ -87,7 +91,7 @@ BEGIN
       ON CONFLICT (identity) DO UPDATE SET holder_run = p.run_id, holder_call = p.call WHERE r.holder_run IS NULL;
       CONTINUE;
     END IF;
-    INSERT INTO writes (run_id, tool, key_identity, approved_by, at) VALUES (p.run_id, p.tool, p.identity, p.approved_by::json, p.at);
+    INSERT INTO writes (run_id, tool, key_identity, approved_by, at) VALUES (p.run_id, p.tool, p.key_identity, p.approved_by::json, p.at);
     CONTINUE WHEN p.identity IS NULL;
     INSERT INTO identities (identity) VALUES (p.identity) ON CONFLICT DO NOTHING;
     UPDATE identities SET count = count + 1, last = CASE WHEN (last ->> 'at')::bigint > p.at THEN last
@@ -101,11 +105,15 @@ CREATE OR REPLACE FUNCTION write_row(w writes) RETURNS json LANGUAGE sql STABLE 
 $$;
 
 -- The filter is written as a range, so that only its own index can give the order. See search.ts.
-CREATE OR REPLACE FUNCTION list_writes(of_tool text, of_key text, before_at bigint, before_key bigint, most integer)
+CREATE OR REPLACE FUNCTION list_writes(of_tenant text, of_tool text, of_key text, before_at bigint, before_key bigint, most integer)
 RETURNS json STABLE ${ENTRY} SET enable_bitmapscan = off AS $$
 BEGIN
   IF of_key IS NOT NULL THEN
-    RETURN ${page("key_identity", "of_key")};
+    RETURN ${page("key_identity", "of_key", `(of_tenant IS NULL OR ${TENANT_OF_WRITE} = of_tenant)`)};
+  ELSIF of_tenant IS NOT NULL AND of_tool IS NOT NULL THEN
+    RETURN ${page(`(${TENANT_OF_WRITE} || chr(31) || tool)`, "(of_tenant || chr(31) || of_tool)")};
+  ELSIF of_tenant IS NOT NULL THEN
+    RETURN ${page(TENANT_OF_WRITE, "of_tenant")};
   ELSIF of_tool IS NOT NULL THEN
     RETURN ${page("tool", "of_tool")};
   END IF;

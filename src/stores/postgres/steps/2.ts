@@ -3,6 +3,7 @@
 import { UPGRADED } from "../../steps.ts";
 import { FUNCTIONS } from "../sql/functions.ts";
 import { LINE_SCHEMA } from "../sql/line.ts";
+import { TENANT_OF_WRITE } from "../sql/writes.ts";
 
 const TABLES = `
 -- For each version from 2 on, the oldest schema whose release may still use the store.
@@ -84,6 +85,9 @@ CREATE TABLE writes (
 CREATE INDEX writes_by_run ON writes (run_id) WHERE key_identity IS NULL;
 CREATE INDEX writes_by_time ON writes (at, key);
 CREATE INDEX writes_by_tool ON writes (tool, at, key);
+CREATE INDEX writes_by_tenant ON writes (${TENANT_OF_WRITE}, at, key) WHERE ${TENANT_OF_WRITE} IS NOT NULL;
+CREATE INDEX writes_by_tenant_tool ON writes ((${TENANT_OF_WRITE} || chr(31) || tool), at, key)
+  WHERE ${TENANT_OF_WRITE} || chr(31) || tool IS NOT NULL;
 CREATE INDEX writes_by_key ON writes (key_identity, at, key) WHERE key_identity IS NOT NULL;
 
 -- A WriteChange of the append at this place in its batch. It is "shared" if the batch names its identity again.

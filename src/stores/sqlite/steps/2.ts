@@ -69,6 +69,8 @@ CREATE TABLE writes (
 CREATE INDEX writes_by_run ON writes (run_id) WHERE key_identity IS NULL;
 CREATE INDEX writes_by_time ON writes (at);
 CREATE INDEX writes_by_tool ON writes (tool, at);
+CREATE INDEX writes_by_tenant ON writes (substr(run_id, 1, instr(run_id, char(31)) - 1), at) WHERE instr(run_id, char(31)) > 0;
+CREATE INDEX writes_by_tenant_tool ON writes (substr(run_id, 1, instr(run_id, char(31)) - 1), tool, at) WHERE instr(run_id, char(31)) > 0;
 CREATE INDEX writes_by_key ON writes (key_identity, at) WHERE key_identity IS NOT NULL;
 `;
 
