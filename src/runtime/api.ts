@@ -74,7 +74,7 @@ export interface Runtime extends AsyncDisposable {
   run<T extends AgentTypes>(
     agent: Agent<T>,
     task: NoInfer<T["start"]>,
-    options?: StartOptions & DriveOptions,
+    options?: Omit<StartOptions, "transaction"> & DriveOptions,
   ): Promise<RunOf<T>>;
   /** Starts a run for a worker to drive. */
   start<T extends AgentTypes>(agent: Agent<T>, task: NoInfer<T["start"]>, options?: StartOptions): Promise<RunOf<T>>;

@@ -4,6 +4,7 @@ import { Keeper } from "../keys/keeper.ts";
 import { rekey } from "../keys/rekey.ts";
 import { openStore } from "../stores/open.ts";
 import type { Store, StoreState } from "../stores/store.ts";
+import { transactionRefused } from "../stores/transaction.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { Stopper } from "../util/stopper.ts";
 import { Validator } from "../util/validator.ts";
@@ -15,6 +16,7 @@ import { move } from "./commands/move.ts";
 import { confirmRestore } from "./commands/restore.ts";
 import { type Drive, resume, start } from "./commands/resume.ts";
 import { deleteRun, prune } from "./commands/retention.ts";
+import type { StartOptions } from "./commands/start.ts";
 import { cancel, extend, interrupt, send } from "./commands/steering.ts";
 import { exportLines, exportRun, importRuns } from "./commands/transfer.ts";
 import { verify } from "./commands/verify.ts";
@@ -147,13 +149,15 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
         return viewOf(store.of(name));
       },
       run: operation((agent, task, given = {}) => {
+        if ((given as StartOptions | null)?.transaction !== undefined)
+          throw transactionRefused("run cannot drive a run that is not committed yet. Use start with the transaction.");
         argument("run").object(given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
         return driving(given, (how) =>
           start(starting, registered(agents, agent), task, given, { ...how, explicit: false }),
         );
       }) as Runtime["run"],
       start: operation(async (agent, task, given = {}) => {
-        argument("start").object(given, ["id", "budget", "labels", "priority"]);
+        argument("start").object(given, ["id", "budget", "labels", "priority", "transaction"]);
         return start(starting, registered(agents, agent), task, given);
       }) as Runtime["start"],
       resume: operation(async (id, given = {}) => {

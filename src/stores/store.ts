@@ -7,6 +7,7 @@ import type { ContentsPage, Place } from "./contents.ts";
 import type { RunHead } from "./heads.ts";
 import type { Rewrite, TextKind, TextsPage } from "./kept-texts.ts";
 import type { StateChange, StateChanged, Stated } from "./state.ts";
+import type { Transaction } from "./transaction.ts";
 import type { UsageGroup, UsageQuery } from "./usage.ts";
 import type { PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
@@ -18,6 +19,7 @@ export type { KeptCounter, KeptPermit } from "./counters.ts";
 export type { RunHead } from "./heads.ts";
 export type { KeptText, Keyring, Rewrite, TextKind, TextPlace, TextsPage } from "./kept-texts.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState } from "./state.ts";
+export type { Transaction } from "./transaction.ts";
 export type { UsageGroup, UsageQuery, UsageRow } from "./usage.ts";
 export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 
@@ -35,6 +37,8 @@ export type { KeptRecord, PastWrite, WriteRow, WritesQuery } from "./writes.ts";
 export interface Store {
   /** Its work is done in another process, so calls to it can overlap with this one's. */
   readonly remote?: boolean;
+  /** It heeds `transaction` in `create` and `load`. No other store is given one. */
+  readonly joinsTransactions?: boolean;
   /** One cheap read. */
   state(): Promise<Stated<unknown>>;
   changeState(change: StateChange): Promise<StateChanged>;
@@ -62,11 +66,14 @@ export interface Store {
 
   /**
    * Adds runs in one flush. An id that is taken, even by a deleted run or earlier in this batch, is left alone.
-   * `mark` is what this call gave its new live runs, because a restore is unconfirmed.
+   * `mark` is what this call gave its new live runs, because a restore is unconfirmed. `busy` names the runs that were left out
+   * because an open transaction has their id. They are to be sent again.
    */
   create(
     runs: readonly NewRun[],
-  ): Promise<Stated<{ readonly created: readonly boolean[]; readonly mark: Mark | null }>>;
+  ): Promise<
+    Stated<{ readonly created: readonly boolean[]; readonly mark: Mark | null; readonly busy?: readonly string[] }>
+  >;
   /** One consistent reading, with the commits above `after` (default 0): all of them, or one page. Writes nothing. */
   load(id: string, after?: number, page?: LoadPage): Promise<StoredRun | "missing" | "deleted">;
   /** One page of the pieces of a run's past above `after`, in order. Empty if there is no such run. Writes nothing. */
@@ -159,6 +166,8 @@ export type LoadPage = {
   readonly bytes: number;
   /** Give the latest snapshot at or below this `seq`, if there is one. The commits then begin at its `seq`, whatever `after` is. */
   readonly snapshot?: number;
+  /** Read what this transaction sees. */
+  readonly transaction?: Transaction;
 };
 
 /** What is kept beside a run's chain. The chain is the truth; this is its index and its lock. */
@@ -196,6 +205,8 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly commits: readonly string[];
   /** Leased to the caller at epoch 1 and `running`, or else unleased at epoch 0. */
   readonly start: { readonly leaseMs: number } | { readonly status: Status; readonly due: boolean };
+  /** The run is added in this transaction, and is durable only once that commits. It is alone in its batch. */
+  readonly transaction?: Transaction;
   /** Higher is claimed first. Default 0. */
   readonly priority?: number;
   /** For an import, or the child of a marked run. If the store gives a mark too, the later one wins. */

@@ -8,7 +8,7 @@ import { decodeCommit, JournalError, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { newRow } from "../../stores/new-row.ts";
-import type { Labels, LoadPage, NewRun } from "../../stores/store.ts";
+import type { Labels, LoadPage, NewRun, Transaction } from "../../stores/store.ts";
 import { MOST_PRIORITY } from "../../stores/turns.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, own, toJson } from "../../util/json.ts";
@@ -30,16 +30,17 @@ export type StartOptions = {
   readonly labels?: Labels;
   /** A whole number. Workers take higher ones first, and children inherit it. Default: 0. */
   readonly priority?: number;
+  /** A `pg` client that is in a transaction on the store's database. The run exists if and only if that commits. */
+  readonly transaction?: Transaction;
 };
 
 export type StartDeps = { readonly store: StoreClient; readonly presence: Presence; readonly stages: StageRunner };
 
 const MOST_LABELS = 64;
-const FIRST_COMMIT: LoadPage = { bytes: 1 };
 
 type Given = Pick<Identity, "id" | "labels" | "callerBudget" | "priority">;
 
-/** `fresh` is absent if this very run was stored before. */
+/** `fresh` is absent if this very run was stored before, unless only a transaction may be able to see it yet. */
 type Created = { readonly id: string; readonly fresh?: { readonly row: Row; readonly run: RunState } };
 
 /** Stores a new run. A caller that will drive it gives a `stopper`, and gets the run's lease. */
@@ -51,26 +52,40 @@ export async function create(
   stopper: Stopper | undefined,
 ): Promise<Created> {
   const given = checkedOptions(agent, options);
+  const { transaction } = options;
+  const firstCommit: LoadPage = { bytes: 1, transaction };
   let identity: Identity;
   try {
     identity = { ...given, ...(await parseTask(agent, task)) };
   } catch (thrown) {
     const refused = thrown instanceof KeelsonError && thrown.code === "INVALID_TASK";
-    if (refused && options.id && (await isRedelivery(deps, agent, given, task))) return { id: given.id };
+    if (refused && options.id && (await isRedelivery(deps, agent, given, task, firstCommit))) return { id: given.id };
     throw thrown;
   }
   await deps.presence.begin();
   const { run, stored } = await firstCommitOf(deps, agent, identity);
   const leased = stopper?.stopped === false && !deps.presence.isReplaced(agent.name);
-  const fresh: NewRun = { ...stored, start: leased ? { leaseMs: deps.store.leaseMs } : { status: "ready", due: true } };
+  const fresh: NewRun = {
+    ...stored,
+    transaction,
+    start: leased ? { leaseMs: deps.store.leaseMs } : { status: "ready", due: true },
+  };
   const { created, now, mark } = await deps.store.create(fresh);
   if (created) return { id: run.id, fresh: { row: { ...newRow(fresh, now, mark), tenant: deps.store.tenant }, run } };
-  await expectSameRun(deps, run);
-  return { id: run.id };
+  const { row, commits, inboxPosted } = await load(deps.store, run.id, 0, firstCommit);
+  expectSameRun(row, startOf(commits), run);
+  const untouched = row.epoch === 0 && row.head.seq === 1 && inboxPosted === 0;
+  return { id: run.id, ...(transaction && untouched && { fresh: { row, run } }) };
 }
 
 function checkedOptions(agent: CompiledAgent, options: StartOptions): Given {
   const validator: Validator = new Validator("INVALID_ARGUMENT", "Starting a run");
+  const { transaction } = options;
+  // A pool would run each statement outside the transaction.
+  const isClient = typeof transaction?.query === "function" && !("totalCount" in transaction);
+  validator
+    .at("transaction")
+    .expect(transaction === undefined || isClient, "be a pg client, such as pool.connect() gives");
   const id = validator.at("id").name(options.id ?? `run_${randomBytes(10).toString("hex")}`);
   const callerBudget = checkedBudget(options.budget, validator.at("budget"));
   if (callerBudget.usd !== undefined && !agent.has.prices)
@@ -108,9 +123,7 @@ async function parseTask(agent: CompiledAgent, task: unknown): Promise<Pick<Iden
 }
 
 /** The id is taken. That is the same run only if it has the same agent, task, labels and budget. */
-async function expectSameRun({ store }: StartDeps, { started }: RunState): Promise<void> {
-  const { row, commits } = await load(store, started.id, 0, FIRST_COMMIT);
-  const first = startOf(commits);
+function expectSameRun(row: Row, first: EntryOf<"started"> | undefined, { started }: RunState): void {
   // Whoever goes on to read the run reports the damage.
   if (!first) return;
   if (row.agent !== started.agent) throw conflict(started.id, [`the agent ${row.agent}`]);
@@ -125,8 +138,9 @@ async function isRedelivery(
   { name }: CompiledAgent,
   given: Given,
   task: unknown,
+  firstCommit: LoadPage,
 ): Promise<boolean> {
-  const stored = await store.load(given.id, 0, FIRST_COMMIT);
+  const stored = await store.load(given.id, 0, firstCommit);
   const first = typeof stored === "string" ? undefined : startOf(stored.commits);
   if (first?.agent !== name) return false;
   const sent = toJson(task, boundsOf(first.limits, "taskBytes"));

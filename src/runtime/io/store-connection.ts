@@ -21,6 +21,7 @@ import type {
   UsageQuery,
   WritesQuery,
 } from "../../stores/store.ts";
+import { transactionRefused } from "../../stores/transaction.ts";
 import { idOf } from "../../util/address.ts";
 import { type Clock, sleep } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
@@ -37,6 +38,7 @@ import { StoreTime } from "./store-time.ts";
 
 export type Creation = { readonly created: boolean; readonly now: number; readonly mark: Mark | null };
 
+const BUSY_MS = 100;
 const CACHE_BYTES = 16 * 1024 * 1024;
 
 /**
@@ -66,7 +68,7 @@ export class StoreConnection {
   private readonly clock: Clock;
   private readonly log: Log;
   private readonly appends: Batcher<Append, AppendResult>;
-  private readonly creations: Batcher<NewRun, Creation>;
+  private readonly creations: Batcher<NewRun, Creation | "busy">;
 
   constructor(store: Store, clock: Clock, log: Log, leaseMs: number) {
     this.store = store;
@@ -86,7 +88,7 @@ export class StoreConnection {
       alone: async (run, thrown) => {
         // The store refused the batch, perhaps for one run's sake. After any other fault, it may hold the run already.
         if (!(thrown instanceof KeelsonError && thrown.code === "STORE_FAILED")) throw thrown;
-        return (await this.createAll([run]))[0] as Creation;
+        return (await this.createAll([run]))[0] as Creation | "busy";
       },
     });
   }
@@ -151,6 +153,8 @@ export class StoreConnection {
   }
 
   async load(id: string, after?: number, page?: LoadPage): ReturnType<Store["load"]> {
+    // A transaction may see an older moment, which is no sign of a restore.
+    if (page?.transaction) return this.joining().load(id, after, page);
     const { order } = this.seen;
     const stored = await this.read(() => this.store.load(id, after, page));
     if (stored === "deleted") return stored;
@@ -224,9 +228,21 @@ export class StoreConnection {
     return this.store.watch(listener);
   }
 
-  create(run: NewRun): Promise<Creation> {
+  async create(run: NewRun): Promise<Creation> {
+    if (run.transaction) {
+      // This acknowledges nothing, since the caller may roll back. Nor is its failure a fault of the store.
+      const { created, now, mark, state } = await this.joining().create([run]);
+      expectOpen(state);
+      return { created: created[0] === true, now, mark };
+    }
     const bytes = run.commits.reduce((sum, text) => sum + text.length, 0);
-    return this.creations.add(run, bytes);
+    for (const end = this.clock.monotonic() + this.leaseMs; ; await sleep(this.clock, BUSY_MS)) {
+      const creation = await this.creations.add(run, bytes);
+      if (creation !== "busy") return creation;
+      if (this.clock.monotonic() < end) continue;
+      const message = `An open transaction is starting run ${JSON.stringify(idOf(run.id))}. Try again once it has ended.`;
+      throw new KeelsonError("STORE_UNAVAILABLE", message);
+    }
   }
 
   /** An append that fails may have been stored. Sending it again is safe, and is done for as long as a lease. */
@@ -259,6 +275,11 @@ export class StoreConnection {
     }
   }
 
+  private joining(): Store {
+    if (this.store.joinsTransactions) return this.store;
+    throw transactionRefused("Only a PostgreSQL store can join a transaction. Start the run after the commit instead.");
+  }
+
   /** A long run moves in over several pages. Until the last, it is not whole, and not damaged either. */
   private async expectArrived(): Promise<void> {
     if (this.known.latest && !isMovingIn(this.known.latest)) return;
@@ -274,9 +295,9 @@ export class StoreConnection {
     return results;
   }
 
-  private async createAll(runs: readonly NewRun[]): Promise<Creation[]> {
+  private async createAll(runs: readonly NewRun[]): Promise<(Creation | "busy")[]> {
     const { order } = this.seen;
-    const { created, now, mark, state } = await this.write(() => this.store.create(runs));
+    const { created, busy, now, mark, state } = await this.write(() => this.store.create(runs));
     expectOpen(state);
     const added = runs.filter((_, at) => created[at]);
     // An id that was free again belongs to a run that the store has lost.
@@ -285,7 +306,7 @@ export class StoreConnection {
       order,
     );
     for (const { id, head } of added) this.seen.acknowledged(id, head.seq, now);
-    return created.map((each) => ({ created: each, now, mark }));
+    return runs.map(({ id }, at) => (busy?.includes(id) ? "busy" : { created: created[at] === true, now, mark }));
   }
 
   /** A report fences the leases that these rows were given, so nothing is done on what they say. */

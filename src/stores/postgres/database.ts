@@ -1,5 +1,6 @@
 import { systemClock } from "../../util/clock.ts";
 import { storeFault } from "../faults.ts";
+import type { Transaction } from "../transaction.ts";
 import { isSerializationFailure, postgresFault } from "./faults.ts";
 import { ANSWER_TIMEOUT_MS, type PostgresPool } from "./pool.ts";
 
@@ -31,6 +32,16 @@ export class Database {
       return await answer;
     } finally {
       this.#running.delete(answer);
+    }
+  }
+
+  /** A statement that fails has ended the caller's transaction, so it is not sent again. */
+  async queryIn(transaction: Transaction, text: string, values: unknown[]): Promise<string[]> {
+    if (this.#closed) throw storeFault("STORE_CLOSED", this.where);
+    try {
+      return ((await transaction.query({ text, values })).rows as { text: string }[]).map((row) => row.text);
+    } catch (error) {
+      throw postgresFault(error, `${this.where}, through the given transaction,`);
     }
   }
 

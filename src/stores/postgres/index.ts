@@ -60,6 +60,7 @@ async function open(
     const under = (keyring?: string): Store => ({
       ...(version === 1 ? schema1Calls(database) : storeCalls(database, readOnly, synchronous, keyring)),
       remote: true,
+      joinsTransactions: true,
       under,
       watch: (listener) => watchers.add(listener),
       close,

@@ -5,7 +5,8 @@ import { fingerprint } from "../../util/fingerprint.ts";
 import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { storeFault } from "../faults.ts";
 import { labelFingerprints } from "../labels.ts";
-import type { AppendResult, RunRow, Stated, Store, StoredRun, TextsPage, Timed } from "../store.ts";
+import type { AppendResult, NewRun, RunRow, Stated, Store, StoredRun, TextsPage, Timed } from "../store.ts";
+import { type Transaction, transactionRefused } from "../transaction.ts";
 import { type Turns, turnKeeper } from "../turns.ts";
 import { groupFrom, monthOf } from "../usage.ts";
 import type { WriteRow } from "../writes.ts";
@@ -33,15 +34,48 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     readOnly
       ? Promise.reject(storeFault("STORE_READ_ONLY", database.where))
       : database.json(`SELECT ${calling} AS text WHERE "${database.schema}".made_as('${database.schema}')`, values);
-  const write = <T>(name: string, ...values: unknown[]): Promise<T> =>
-    change(`"${database.schema}".under_keyring($${values.length + 1}, ${call(name, values)})`, [...values, keyring]);
+  const keyed = (name: string, values: unknown[]): [string, unknown[]] => [
+    `"${database.schema}".under_keyring($${values.length + 1}, ${call(name, values)})`,
+    [...values, keyring],
+  ];
+  const write = <T>(name: string, ...values: unknown[]): Promise<T> => change(...keyed(name, values));
   const underAnyKeyring = <T>(name: string, ...values: unknown[]): Promise<T> => change(call(name, values), values);
   const checked = <T>(name: string, ...values: unknown[]): Promise<T> => write(name, synchronous, ...values);
   const turnsOf = turnKeeper();
+  let storeId: string | undefined;
+
+  async function readState(): Promise<Stated<unknown>> {
+    const answer = await underAnyKeyring<Stated<unknown>>("read_state", synchronous);
+    storeId = answer.state.id;
+    return answer;
+  }
+
+  const runColumns = (runs: readonly NewRun[]): unknown[] => [
+    JSON.stringify(newRunRecords(runs)),
+    textArray(runs.flatMap((run) => run.commits)),
+    pastRecords(runs.map((run) => run.pastWrites)),
+    usageRecords(runs),
+  ];
+  const add = (runs: readonly NewRun[], shared: unknown[]): ReturnType<Store["create"]> =>
+    checked("add_runs", false, ...runColumns(runs), ...shared);
+
+  async function addIn(transaction: Transaction, run: NewRun): ReturnType<Store["create"]> {
+    if (readOnly) throw storeFault("STORE_READ_ONLY", database.where);
+    const inside = async <T>(calling: string, values: unknown[]): Promise<T> =>
+      JSON.parse((await database.queryIn(transaction, `SELECT ${calling} AS text`, values))[0] as string);
+    if (storeId === undefined) await readState();
+    const digests = (run.shared ?? []).map(({ digest }) => digest);
+    const found = await inside<{ id: string; shared: boolean }>(call("guest_finds", [digests]), [digests]);
+    if (found.id !== storeId)
+      throw transactionRefused(`The transaction is not on the database of ${database.where}. Use a client that is.`);
+    // Other runs need the same texts, and would wait for this transaction if it added them.
+    if (!found.shared) await add([], sharedColumns([run]));
+    return inside(...keyed("add_runs", [synchronous, true, ...runColumns([run]), undefined, undefined]));
+  }
 
   return {
     async state() {
-      if (!readOnly) return underAnyKeyring("read_state", synchronous);
+      if (!readOnly) return readState();
       const { now, state } = await read<Stated<unknown>>("read_state", null);
       return { now, state: { ...state, readOnly: true } };
     },
@@ -80,15 +114,12 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     // Only the server's operator can rewrite its tables and retire its log.
     compact: async () => {},
 
-    create: (runs) =>
-      checked(
-        "add_runs",
-        JSON.stringify(newRunRecords(runs)),
-        textArray(runs.flatMap((run) => run.commits)),
-        pastRecords(runs.map((run) => run.pastWrites)),
-        usageRecords(runs),
-        ...sharedColumns(runs),
-      ),
+    create(runs) {
+      const [first] = runs;
+      if (!first?.transaction) return add(runs, sharedColumns(runs));
+      invariant(runs.length === 1, "a run that joins a transaction comes alone");
+      return addIn(first.transaction, first);
+    },
 
     async load(id, after = 0, page) {
       const values = [
@@ -97,7 +128,10 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
         pageBytes(page?.bytes),
         page?.snapshot && Math.min(page.snapshot, Number.MAX_SAFE_INTEGER),
       ];
-      const [first, ...texts] = await database.query(statement("load_page", values), values);
+      const text = statement("load_page", values);
+      const [first, ...texts] = await (page?.transaction
+        ? database.queryIn(page.transaction, text, values)
+        : database.query(text, values));
       type Found = Omit<StoredRun, "commits"> & { snapshotSeq: number | null };
       const found: Found | "missing" | "deleted" = JSON.parse(first as string);
       if (typeof found === "string") return found;

@@ -2,6 +2,7 @@ import { APPEND } from "./append.ts";
 import { COMMON } from "./common.ts";
 import { CONTENTS } from "./contents.ts";
 import { COUNTERS } from "./counters.ts";
+import { GUEST } from "./guest.ts";
 import { HEADS } from "./heads.ts";
 import { KEYS } from "./keys.ts";
 import { LEASES } from "./leases.ts";
@@ -25,6 +26,7 @@ export const FUNCTIONS: string = [
   USAGE,
   TEXTS,
   CONTENTS,
+  GUEST,
   RUNS,
   KEYS,
   HEADS,

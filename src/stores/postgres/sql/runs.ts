@@ -2,48 +2,68 @@ import { ENTRY } from "./common.ts";
 
 /** Adding, posting to and erasing runs. */
 export const RUNS = `
+-- A "guest" is in a caller's transaction. See guest.ts.
 CREATE OR REPLACE FUNCTION add_runs(
-  synchronous boolean, batch json, texts text[], past json, spent json, shared_digests text[], shared text[]
+  synchronous boolean, guest boolean, batch json, texts text[], past json, spent json, shared_digests text[], shared text[]
 ) RETURNS json ${ENTRY} AS $$
 DECLARE
-  known jsonb := steady_state(synchronous);
+  known jsonb := CASE WHEN guest THEN guest_state() ELSE steady_state(synchronous) END;
   given jsonb := nullif(known -> 'restored', 'null') - 'cause';
   at bigint := now_ms();
   all_texts text[] := texts; -- A local copy is unpacked once, not at each use.
   fresh record;
-  created boolean[] := array_fill(false, ARRAY[json_array_length(batch)]);
+  created boolean[];
+  busy text[] := '{}';
+  adding text;
 BEGIN
   IF shared IS NOT NULL THEN PERFORM add_shared(shared_digests, shared); END IF;
-  -- Keys follow the order of the batch, and inserts the order of the ids.
-  FOR fresh IN
-    WITH keyed AS MATERIALIZED (
-      SELECT nextval('runs_key_seq') AS key, * FROM json_to_recordset(batch) AS (
-        place integer, id text, agent text, parent text, labels text, fingerprints text[], seq bigint, digest text,
-        status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json,
-        priority bigint, key_hashes text[]))
-    SELECT * FROM keyed WHERE known ->> 'movedTo' IS NULL AND NOT is_moving_in(known) ORDER BY id COLLATE "C", place
+  -- A batch does not wait for an id that an open transaction has. It begins again without that run.
+  IF NOT guest THEN PERFORM set_config('lock_timeout', '50ms', true); END IF;
   LOOP
-    INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at,
-                      recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, priority, mark)
-    VALUES (fresh.key, fresh.id, fresh.agent, fresh.parent, fresh.labels::json, fresh.status, fresh.seq, fresh.digest,
-            (fresh.lease_ms IS NOT NULL)::integer, at + fresh.lease_ms, CASE WHEN fresh.due THEN at END,
-            0, false, '', at, at, cardinality(fresh.key_hashes), cardinality(fresh.key_hashes), fresh.priority,
-            CASE WHEN has_ended(fresh.status) THEN NULL
-                 WHEN given IS NULL OR (fresh.mark ->> 'at')::bigint > (given ->> 'at')::bigint THEN fresh.mark
-                 ELSE given::json END)
-    ON CONFLICT (id) DO NOTHING;
-    CONTINUE WHEN NOT FOUND;
-    created[fresh.place] := true;
-    INSERT INTO commits SELECT fresh.key, n, all_texts[fresh.texts_before + n] FROM generate_series(1, fresh.text_count) n;
-    INSERT INTO labels SELECT unnest(fresh.fingerprints), fresh.key;
-    IF fresh.key_hashes <> '{}' THEN
-      INSERT INTO inbox SELECT fresh.key, n, hash FROM unnest(fresh.key_hashes) WITH ORDINALITY AS each(hash, n);
-    END IF;
-    IF fresh.due THEN PERFORM hint(fresh.id); END IF;
+    BEGIN
+      adding := NULL;
+      created := array_fill(false, ARRAY[json_array_length(batch)]);
+      -- Keys follow the order of the batch, and inserts the order of the ids.
+      FOR fresh IN
+        WITH keyed AS MATERIALIZED (
+          SELECT nextval('runs_key_seq') AS key, * FROM json_to_recordset(batch) AS (
+            place integer, id text, agent text, parent text, labels text, fingerprints text[], seq bigint, digest text,
+            status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json,
+            priority bigint, key_hashes text[]))
+        SELECT * FROM keyed WHERE known ->> 'movedTo' IS NULL AND NOT is_moving_in(known) AND id <> ALL (busy)
+        ORDER BY id COLLATE "C", place
+      LOOP
+        adding := fresh.id;
+        INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at,
+                          recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, priority,
+                          lined_at, mark)
+        VALUES (fresh.key, fresh.id, fresh.agent, fresh.parent, fresh.labels::json, fresh.status, fresh.seq, fresh.digest,
+                (fresh.lease_ms IS NOT NULL)::integer, at + fresh.lease_ms, CASE WHEN fresh.due THEN at END,
+                0, false, '', at, at, cardinality(fresh.key_hashes), cardinality(fresh.key_hashes), fresh.priority,
+                CASE WHEN guest THEN at END,
+                CASE WHEN has_ended(fresh.status) THEN NULL
+                     WHEN given IS NULL OR (fresh.mark ->> 'at')::bigint > (given ->> 'at')::bigint THEN fresh.mark
+                     ELSE given::json END)
+        ON CONFLICT (id) DO NOTHING;
+        CONTINUE WHEN NOT FOUND;
+        created[fresh.place] := true;
+        INSERT INTO commits SELECT fresh.key, n, all_texts[fresh.texts_before + n] FROM generate_series(1, fresh.text_count) n;
+        INSERT INTO labels SELECT unnest(fresh.fingerprints), fresh.key;
+        IF fresh.key_hashes <> '{}' THEN
+          INSERT INTO inbox SELECT fresh.key, n, hash FROM unnest(fresh.key_hashes) WITH ORDINALITY AS each(hash, n);
+        END IF;
+        IF fresh.due AND NOT guest THEN PERFORM hint(fresh.id); END IF;
+      END LOOP;
+      EXIT;
+    EXCEPTION WHEN lock_not_available THEN
+      IF guest OR adding IS NULL THEN RAISE; END IF;
+      busy := busy || adding;
+    END;
   END LOOP;
+  PERFORM set_config('lock_timeout', '10s', true);
   IF spent IS NOT NULL THEN PERFORM add_usage_of(spending_in(spent), array_positions(created, true)); END IF;
   IF past IS NOT NULL THEN PERFORM add_past_writes(past, created); END IF;
-  RETURN json_build_object('now', at, 'state', known, 'created', created, 'mark', given);
+  RETURN json_build_object('now', at, 'state', known, 'created', created, 'mark', given, 'busy', busy);
 END $$;
 
 -- The count of items lives on the run's row, so a post and an append take the same lock and one sees the other.
