@@ -85,6 +85,7 @@ export function envelope(keeper: Keeper): Store {
 
   return {
     remote: store.remote,
+    joinsTransactions: store.joinsTransactions,
     under: raw,
     texts: raw,
     rewrite: raw,

@@ -1,4 +1,5 @@
-import { defineAgent } from "keelson";
+import { randomBytes } from "node:crypto";
+import { defineAgent, openStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import pg from "pg";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -27,15 +28,15 @@ describe.skipIf(!hasPostgres())("a start in the caller's transaction", () => {
     return server.close;
   });
 
-  async function site(begin = "BEGIN") {
+  async function site(begin = "BEGIN", keys?: string[]) {
     const store = server.freshUrl();
-    const runtime = await openRuntime({ agents: [agent], store });
+    const runtime = await openRuntime({ agents: [agent], store, keys });
     const transaction = new pg.Client(server.url);
     await transaction.connect();
     onTestFinished(() => transaction.end());
     await transaction.query(begin);
     const start = (task = "go") => runtime.start(agent, task, { id: "r", transaction });
-    return { runtime, transaction, start, schema: schemaOf(store) };
+    return { runtime, transaction, start, store, schema: schemaOf(store) };
   }
 
   test("exists only once that commits, and hints only then", async () => {
@@ -70,6 +71,19 @@ describe.skipIf(!hasPostgres())("a start in the caller's transaction", () => {
     await runtime.forTenant("acme").start(agent, "another", { id: "r", transaction });
     await transaction.query("COMMIT");
     expect((await runtime.list()).runs).toHaveLength(2);
+  });
+
+  test("with keys, the run is sealed, and a process without them starts nothing", async () => {
+    const { runtime, transaction, start, schema, store } = await site("BEGIN", [randomBytes(32).toString("base64")]);
+    expect(await start("a secret")).toEqual(await start("a secret"));
+    await refused(start("another"), "RUN_CONFLICT");
+    const plain = await openStore(store);
+    onTestFinished(() => plain.close());
+    const keyless = await openRuntime({ agents: [agent], store: plain });
+    await refused(keyless.start(agent, "go", { transaction }), "KEY_MISSING");
+    await transaction.query("COMMIT");
+    expect(JSON.stringify((await transaction.query(`TABLE "${schema}".commits`)).rows)).not.toContain("a secret");
+    expect((await runtime.resume("r")).status).toBe("completed");
   });
 
   test.each(["READ COMMITTED", "SERIALIZABLE"])("at %s it holds up no other run, and sets nothing", async (level) => {

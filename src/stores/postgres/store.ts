@@ -2,6 +2,7 @@ import type { WriteRecord } from "../../core/state/write-record.ts";
 import { NO_WRITES } from "../../core/state/write-record.ts";
 import { invariant, type Reason } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
+import { keyMissing } from "../../util/sealed.ts";
 import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { storeFault } from "../faults.ts";
 import { labelFingerprints } from "../labels.ts";
@@ -34,11 +35,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
     readOnly
       ? Promise.reject(storeFault("STORE_READ_ONLY", database.where))
       : database.json(`SELECT ${calling} AS text WHERE "${database.schema}".made_as('${database.schema}')`, values);
-  const keyed = (name: string, values: unknown[]): [string, unknown[]] => [
-    `"${database.schema}".under_keyring($${values.length + 1}, ${call(name, values)})`,
-    [...values, keyring],
-  ];
-  const write = <T>(name: string, ...values: unknown[]): Promise<T> => change(...keyed(name, values));
+  const write = <T>(name: string, ...values: unknown[]): Promise<T> =>
+    change(`"${database.schema}".under_keyring($${values.length + 1}, ${call(name, values)})`, [...values, keyring]);
   const underAnyKeyring = <T>(name: string, ...values: unknown[]): Promise<T> => change(call(name, values), values);
   const checked = <T>(name: string, ...values: unknown[]): Promise<T> => write(name, synchronous, ...values);
   const turnsOf = turnKeeper();
@@ -70,7 +68,14 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
       throw transactionRefused(`The transaction is not on the database of ${database.where}. Use a client that is.`);
     // Other runs need the same texts, and would wait for this transaction if it added them.
     if (!found.shared) await add([], sharedColumns([run]));
-    return inside(...keyed("add_runs", [synchronous, true, ...runColumns([run]), undefined, undefined]));
+    const values = [synchronous, true, ...runColumns([run]), undefined, undefined];
+    // A wrong keyring raises nothing, so that the transaction lives to try the right one.
+    const added = await inside<Awaited<ReturnType<Store["create"]>> | null>(
+      `CASE WHEN "${database.schema}".guest_is_under($${values.length + 1}) THEN ${call("add_runs", values)} ELSE 'null' END`,
+      [...values, keyring],
+    );
+    if (!added) throw keyMissing();
+    return added;
   }
 
   return {

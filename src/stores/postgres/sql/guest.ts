@@ -17,6 +17,11 @@ BEGIN
   RETURN (SELECT state FROM store);
 END $$;
 
+CREATE OR REPLACE FUNCTION guest_is_under(keyring text) RETURNS boolean ${ENTRY} AS $$
+BEGIN
+  RETURN guest_state() #>> '{keyring,id}' IS NOT DISTINCT FROM keyring;
+END $$;
+
 -- Which store the transaction reaches, and whether that has these shared texts.
 CREATE OR REPLACE FUNCTION guest_finds(digests text[]) RETURNS json ${ENTRY} AS $$
 BEGIN
