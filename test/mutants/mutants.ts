@@ -1,6 +1,7 @@
 import { APPROVER_MUTANTS } from "./approvers.ts";
 import { DEPLOY_MUTANTS } from "./deploys.ts";
 import { FLEET_MUTANTS } from "./fleet.ts";
+import { KEY_MUTANTS } from "./keys.ts";
 import { MACHINE_MUTANTS } from "./machine.ts";
 import { PEOPLE_MUTANTS } from "./people.ts";
 import { SNAPSHOT_MUTANTS } from "./snapshots.ts";
@@ -14,6 +15,7 @@ export const MUTANTS = [
   ...APPROVER_MUTANTS,
   ...DEPLOY_MUTANTS,
   ...FLEET_MUTANTS,
+  ...KEY_MUTANTS,
   ...SNAPSHOT_MUTANTS,
   ...USAGE_MUTANTS,
 ];

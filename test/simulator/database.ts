@@ -5,7 +5,7 @@ import { Damage } from "./damage.ts";
 import { never, type Process } from "./process.ts";
 import type { World } from "./world.ts";
 
-type Method = Exclude<keyof Store, "watch" | "close">;
+type Method = Exclude<keyof Store, "under" | "texts" | "rewrite" | "compact" | "watch" | "close">;
 // biome-ignore lint/suspicious/noExplicitAny: one path carries the arguments and answers of every method.
 type Any = any;
 

@@ -46,6 +46,8 @@ export type Happening =
   | { kind: "rest"; run: string; view: Run; due: boolean }
   | { kind: "final"; run: string; view: Run; commits: readonly string[] }
   | { kind: "usage"; groups: readonly UsageGroup[] }
+  /** A run of an encrypted store. `how` says what was forged in it, and `code` what `verify` made of it. */
+  | { kind: "sealed run"; how: string | undefined; code: string | undefined; paid: boolean }
   | { kind: "note"; text: string };
 
 export type Fact = Happening & { readonly time: number };

@@ -2,6 +2,7 @@ import { Script } from "node:vm";
 import { createRuntime, defineAgent, memoryStore } from "../../src/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { check, type Failure } from "./checker/index.ts";
+import { tellOfForgery } from "./forgery.ts";
 import { describe, type Fact } from "./history.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
 import { Story, Stuck } from "./story.ts";
@@ -37,7 +38,10 @@ export async function simulate(seed: number): Promise<Simulation> {
   Script.prototype.runInContext = runUnwatched;
   process.on("unhandledRejection", abort);
   try {
-    await world.play(() => new Story(world).tell());
+    await world.play(async () => {
+      await new Story(world).tell();
+      if (seed % 10 === 3) await tellOfForgery(world);
+    });
   } catch (thrown) {
     const [rule, message] = thrown instanceof Stuck ? ["Progress", thrown.message] : ["Error", (thrown as Error).stack];
     stopped = { rule, message: String(message), facts: world.history.length };

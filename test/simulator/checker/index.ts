@@ -6,6 +6,7 @@ import { oneHistory } from "./chains.ts";
 import { chargedFirst } from "./charges.ts";
 import { storedDecisions } from "./decisions.ts";
 import { freshEvidence } from "./evidence.ts";
+import { noForgery } from "./forgery.ts";
 import { freshGrants } from "./grants.ts";
 import { stableKeys } from "./keys.ts";
 import { fewFatalLoads } from "./loads.ts";
@@ -27,6 +28,7 @@ const RULES = [
   ...[
     ownPlans,
     oneHistory,
+    noForgery,
     storedDecisions,
     replayedFirst,
     chargedFirst,
