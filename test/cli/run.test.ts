@@ -87,6 +87,14 @@ test("an error that nothing catches stops the run at its next boundary, with the
   expect(await (await runtime()).journal("r")).toContainEqual(expect.objectContaining({ output: { receipt: "r1" } }));
 });
 
+test("run takes a priority, which may be negative", async () => {
+  const { keelson } = project();
+  const run = ["run", DESK, "Refund A1", "--id", "r", "--detach", "--priority"];
+  expect((await keelson([...run, "high"])).stderr).toContain("whole number");
+  expect((await keelson([...run, "-2"])).code).toBe(0);
+  expect((await keelson(["export", "r"])).stdout).toMatch(/priority\\?":-2/);
+});
+
 test("extend reports a small total as it was typed", async () => {
   const { keelson } = project();
   await keelson(["run", DESK, "Refund A1", "--id", "r", "--detach"]);

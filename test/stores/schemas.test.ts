@@ -1,9 +1,10 @@
 import { hash } from "node:crypto";
 import { DatabaseSync } from "node:sqlite";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { openStore } from "../../src/stores/open.ts";
 import { STEP_1 } from "../../src/stores/postgres/steps/1.ts";
 import { MIGRATIONS } from "../../src/stores/sqlite/schema.ts";
+import { Kit } from "../../src/testing/store-conformance/kit.ts";
 import { fingerprint } from "../../src/util/fingerprint.ts";
 import { schemaOf } from "../support/postgres.ts";
 import { onEachDatabase } from "../support/runtimes.ts";
@@ -30,13 +31,7 @@ onEachDatabase((freshStore, database) => {
     return location;
   }
 
-  test("schema 1, opened read-only, is read in pages and has no snapshots", async () => {
-    const location = freshStore();
-    const rows = `
-      INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, inbox_posted, inbox_read, updated_at)
-      VALUES (1, 'r', 'a', 'p', '{}', 'waiting', 4, 1, 1, 0);
-      INSERT INTO commits VALUES (1, 1, 'aa'), (1, 2, 'éé'), (1, 3, 'cc'), (1, 4, 'dd');
-      INSERT INTO inbox VALUES (1, 1, '${fingerprint("k")}', NULL);`;
+  async function makeSchema1(location: string, rows: string) {
     if (database === "SQLite") {
       using db = new DatabaseSync(location);
       db.exec(MIGRATIONS[0].sql + rows);
@@ -44,6 +39,31 @@ onEachDatabase((freshStore, database) => {
       const version = "CREATE TABLE keelson_version AS SELECT 1 AS version";
       await sql(location, `CREATE SCHEMA "${schemaOf(location)}"; ${version}; ${STEP_1} ${rows}`);
     }
+  }
+
+  test("the rows of schema 1 are scheduled: a lapsed lease, then starts and timers as they fell due", async () => {
+    const location = freshStore();
+    await makeSchema1(
+      location,
+      `INSERT INTO runs (key, id, wake_at, lease_until) VALUES
+         (1, 'timer', 30, NULL), (2, 'new', 10, NULL), (3, 'lapsed', NULL, 40), (4, 'asleep', 9000000000000, NULL), (5, 'last', 50, NULL);
+       UPDATE runs SET agent = 'a', labels = '{}', status = 'ready', epoch = 1, recoveries = 0, created_at = 10;`,
+    );
+    const store = await openStore(location);
+    onTestFinished(() => store.close());
+    const kit = new Kit(store);
+    const claim = async () => (await kit.claimDue({ limit: 3 })).ids;
+    expect([await claim(), await claim()]).toEqual([["lapsed", "new", "timer"], ["last"]]);
+  });
+
+  test("schema 1, opened read-only, is read in pages and has no snapshots", async () => {
+    const location = freshStore();
+    const rows = `
+      INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, inbox_posted, inbox_read, updated_at)
+      VALUES (1, 'r', 'a', 'p', '{}', 'waiting', 4, 1, 1, 0);
+      INSERT INTO commits VALUES (1, 1, 'aa'), (1, 2, 'éé'), (1, 3, 'cc'), (1, 4, 'dd');
+      INSERT INTO inbox VALUES (1, 1, '${fingerprint("k")}', NULL);`;
+    await makeSchema1(location, rows);
     const { store, kit } = await opened(openStore(location, { readOnly: true }));
     const first = await kit.load("r", 0, { bytes: 6, snapshot: 9 });
     expect([first.commits, first.snapshot, first.row.mark]).toEqual([["aa", "éé"], undefined, null]);
