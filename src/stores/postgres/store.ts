@@ -219,7 +219,9 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
 
     async usage({ groupBy, tenant, firstDay, lastDay }) {
       const span = [firstDay, lastDay, monthOf(firstDay), monthOf(lastDay)];
-      return (await read<unknown[][]>("read_usage", groupBy, tenant, ...span)).map((each) => groupFrom(each, groupBy));
+      const columns = await read<unknown[][]>("read_usage", groupBy, tenant, ...span);
+      const valuesAt = (at: number): unknown[] => columns.map((column) => column[at]);
+      return (columns[0] ?? []).map((_, at) => groupFrom(valuesAt(at), groupBy));
     },
 
     async listWrites({ tenant, tool, keyIdentity, cursor, limit }) {

@@ -45,20 +45,26 @@ BEGIN
     FROM unnest(spent) WHERE place = ANY (places) GROUP BY month, tenant, day, agent, model));
 END $$;
 
--- Each group is an array: its dimensions, and then its figures.
+-- Gives a JSON array for each dimension, and then for each figure. That costs far less than one for each group.
 CREATE OR REPLACE FUNCTION read_usage(
   dimensions text[], of_tenant text, first_day integer, last_day integer, first_month integer, last_month integer
-) RETURNS json STABLE ${ENTRY} SET enable_seqscan = on SET work_mem = '64MB' AS $$
+) RETURNS text STABLE ${ENTRY} SET enable_seqscan = on SET work_mem = '64MB' SET extra_float_digits = 1 AS $$
 DECLARE
-  grouped text := (SELECT string_agg(quote_ident(name), ', ') FROM unnest(dimensions) AS name);
+  grouped text;
+  listed text;
   months integer[] := ARRAY(SELECT generate_series(
     greatest(first_month, (SELECT min(month) FROM usage)), least(last_month, (SELECT coalesce(max(month), -1) FROM usage))));
-  groups json;
+  answer text;
 BEGIN
-  EXECUTE format('SELECT to_json(ARRAY(SELECT json_build_array(%s ${each((column) => `sum(${column})`)}) FROM usage
-    WHERE month = ANY ($1) AND day BETWEEN $2 AND $3 AND ($4 IS NULL OR tenant = $4) GROUP BY %s HAVING count(*) > 0))',
-    grouped || ',', coalesce(grouped, '()'))
-  INTO groups USING months, first_day, last_day, of_tenant;
-  RETURN groups;
+  SELECT string_agg(quote_ident(name), ', '), string_agg(format('to_json(array_agg(%I)),', name), '')
+  INTO grouped, listed FROM unnest(dimensions) AS name;
+  EXECUTE format($query$
+    SELECT '[' || concat_ws(',', %s ${each((column) => `'[' || array_to_string(array_agg(${column}), ',') || ']'`)}) || ']'
+    FROM (SELECT %s ${each((column) => `sum(${column}) AS ${column}`)} FROM usage
+          WHERE month = ANY ($1) AND day BETWEEN $2 AND $3 AND ($4 IS NULL OR tenant = $4)
+          GROUP BY %s HAVING count(*) > 0 %s) AS groups$query$,
+    listed, grouped || ',', coalesce(grouped, '()'), 'ORDER BY ' || grouped)
+  INTO answer USING months, first_day, last_day, of_tenant;
+  RETURN answer;
 END $$;
 `;
