@@ -52,9 +52,16 @@ export function rollUp<Row extends UsageGroup>(rows: Iterable<Row>, groupBy?: re
 
 /** From the values of the dimensions and then of the figures, as SQL gives them. */
 export function groupFrom(values: readonly unknown[], groupBy: readonly Dimension[]): UsageGroup {
-  const group: Record<string, unknown> = {};
-  let at = 0;
-  for (const dimension of groupBy) group[dimension] = values[at++];
-  for (const figure of FIGURES) group[figure] = values[at++];
+  const from = groupBy.length;
+  // A literal, since there may be hundreds of thousands.
+  const group: Record<string, unknown> = {
+    runs: values[from],
+    modelCalls: values[from + 1],
+    toolCalls: values[from + 2],
+    tokens: values[from + 3],
+    nanoUsd: values[from + 4],
+    priced: values[from + 5],
+  };
+  for (let at = 0; at < from; at++) group[groupBy[at] as Dimension] = values[at];
   return group as UsageGroup;
 }

@@ -1,9 +1,10 @@
 import { defineAgent, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { skippingClock, tool } from "../runtime/kit.ts";
 import { mockProvider } from "../support/provider.ts";
 import { onEachDatabase, openRuntime } from "../support/runtimes.ts";
+import { connectTo } from "../support/sql.ts";
 
 const DAY_MS = 86_400_000;
 const prices = { input: 1_000, output: 1_000 };
@@ -17,7 +18,19 @@ const desk = defineAgent({
 });
 const ONE_RUN = { usd: 0.03, tokens: 30, modelCalls: 2, toolCalls: 1, runs: 1 };
 
-onEachDatabase((freshStore) => {
+onEachDatabase((freshStore, database) => {
+  test.runIf(database === "PostgreSQL")("no run waits for a row of usage that another transaction holds", async () => {
+    const store = freshStore();
+    const runtime = await openRuntime({ agents: [desk], store });
+    await runtime.run(desk, "Go.");
+    const rival = await connectTo(store);
+    onTestFinished(() => rival.end());
+    await rival.query("BEGIN; SELECT FROM usage FOR UPDATE");
+    for (const _ of [1, 2]) await runtime.run(desk, "Go.");
+    expect(await runtime.usage()).toEqual([{ usd: 0.09, tokens: 90, modelCalls: 6, toolCalls: 3, runs: 3 }]);
+    expect((await rival.query("SELECT FROM usage GROUP BY day HAVING count(*) > 2")).rowCount).toBe(0);
+  });
+
   test("usage is each tenant's own, outlives its runs, and moves with the store", async () => {
     const runtime = await openRuntime({ agents: [desk, helper], store: freshStore() });
     const acme = runtime.forTenant("007");
