@@ -95,7 +95,11 @@ export function compileTool(
       tool.limits &&
       checkedLimits(tool.limits, validator.at("limits"), ["argumentBytes", "resultBytes", "depth", "nodes"]),
     inputMigrations: migrationsOf(tool.migrations, version, target, validator.at("migrations")),
-    child: child && { budget: child.budget, hasPrices: child.has.prices },
+    child: child && {
+      budget: child.budget,
+      hasPrices: child.has.prices,
+      configures: child.config.configure !== undefined,
+    },
     key: key && ((parsed) => checkedKey(name, key(parsed))),
     once: once || "never",
     throttle: checkedThrottle(tool.throttle, validator.at("throttle")),

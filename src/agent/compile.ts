@@ -1,6 +1,5 @@
 import type { LanguageModelV4ProviderTool } from "@ai-sdk/provider";
-import type { Quota } from "../core/machine/program.ts";
-import { ANY_SHAPE, type Form, type Program } from "../core/machine/program.ts";
+import { ANY_SHAPE, type Form, type Program, type Quota } from "../core/machine/program.ts";
 import { DEFAULT_LIMITS } from "../core/state/limits.ts";
 import { revisionOf } from "../core/state/revision.ts";
 import { sha256 } from "../journal/canonical.ts";

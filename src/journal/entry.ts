@@ -277,7 +277,7 @@ export const entry = kinds({
   /** `onCode`: other code may unblock it. `transient`: a worker tries again by itself. */
   blocked: closed(
     { reason, now: count },
-    { onCode: flag, transient: flag, needs: closed({ quota: text, amount }, { until: count }) },
+    { onCode: flag, transient: flag, needs: closed({ quota: text, amount, terms: text }, { until: count }) },
   ),
   unblocked: closed({}),
   cancelled: closed({}),

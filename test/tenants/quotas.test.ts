@@ -180,3 +180,47 @@ test.each([
 ])("the %s of %s runs from %s to %s", (every, time, from, to) => {
   expect(periodAt(every, Date.parse(time))).toEqual({ from: Date.parse(from), until: Date.parse(to) });
 });
+
+test("a read that does not fit blocks its run", async () => {
+  const { agent } = desk({}, undefined, { effect: "read" });
+  const { runtime } = await skippable(agent);
+  await runtime.run(agent, "800");
+  expect((await runtime.run(agent, "300")).reason.code).toBe("QUOTA_EXCEEDED");
+});
+
+const spend = { spend: { per: "store", max: 2_000, count: "tokens" } };
+
+test.each([
+  ["maxOutputTokens is lowered", { quotas: spend, maxOutputTokens: 5_000 }, { quotas: spend, maxOutputTokens: 100 }],
+  ["count is mended", {}, { quotas: refunds({ count: ({ call }) => call.input.cents / 100 }) }],
+  ["max falls below its call, which is then denied", {}, { quotas: refunds({ max: 200 }) }],
+])("a blocked run goes on by itself once %s", async (_what, before, after) => {
+  const clock = skippingClock();
+  clock.skip(1.5 * DAY_MS - (clock.now() % DAY_MS));
+  const store = memoryStore({ clock });
+  const { agent } = desk(before);
+  const old = await openRuntime({ agents: [agent], store, clock });
+  await old.run(agent, "800");
+  expect((await old.run(agent, "300", { id: "r" })).reason.code).toBe("QUOTA_EXCEEDED");
+  const runtime = await openRuntime({ agents: [desk(after).agent], store, clock });
+  clock.skip(3_600_000);
+  void runtime.work();
+  await until(async () => (await runtime.get("r")).status === "completed");
+});
+
+test("prices that only configure gives count against a caller's budget and a parent's quota", async () => {
+  const prices = { input: 1, output: 1 };
+  const { agent: clerk } = desk({ quotas: undefined, configure: () => ({ prices }) });
+  const boss = defineAgent({
+    name: "boss",
+    model: scriptedModel([calls(["clerk", { task: "600" }]), "Done."]),
+    prices,
+    tools: { clerk: clerk.asTool() },
+    quotas: { spend: { per: "store", max: 10, count: "usd" } },
+    ...keepingOutcomes,
+  });
+  const { runtime } = await skippable(boss, { agents: [boss, clerk] });
+  expect((await runtime.run(boss, "go", { budget: { usd: 5 } })).status).toBe("completed");
+  expect((await runtime.run(boss, "go")).status).toBe("completed");
+  expect((await runtime.run(clerk, "1", { budget: { usd: 1e-9 } })).reason.code).toBe("BUDGET_EXHAUSTED");
+});

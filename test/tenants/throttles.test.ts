@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineAgent, memoryStore } from "keelson";
+import { allow, defineAgent, deny, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { calls, gate, skippingClock, tool } from "../runtime/kit.ts";
@@ -96,3 +96,36 @@ test.each([{}, { concurrent: 0 }, { perMinute: 1.5 }, { concurrent: 1, per: "run
     expect(() => caller(throttle, () => {})).toThrow("throttle");
   },
 );
+
+test("a read that another run has throttled is put to the policy again before it goes", async () => {
+  const [held, ruled] = [gate(), gate()];
+  const state = { sent: 0, closed: false };
+  const agent = defineAgent({
+    ...caller(
+      { concurrent: 1 },
+      async () => {
+        state.sent++;
+        await held.pass();
+      },
+      { effect: "read" },
+    ),
+    policy: {
+      version: "1",
+      load: () => {
+        if (state.sent > 0) void ruled.pass();
+        return state.closed;
+      },
+      authorize: ({ facts }) => (facts ? deny("Closed.") : allow()),
+    },
+  });
+  const runtime = await openRuntime({ agents: [agent], store: memoryStore() });
+  const first = runtime.run(agent, "first");
+  await held.entered;
+  const second = runtime.run(agent, "second");
+  await ruled.entered;
+  await sleep(30);
+  state.closed = true;
+  held.open();
+  await Promise.all([first, second]);
+  expect(state.sent).toBe(1);
+});

@@ -91,7 +91,7 @@ function* askLedger(
   return "too early";
 }
 
-/** Gives nothing if the calls must be authorized again, because something has come in or a claim was refused. */
+/** Gives nothing if the calls must be authorized again, because something has come in or a claim or a counter was refused. */
 function* commitIntents(session: Session, batch: readonly Clearance[], limited: boolean): Steps<Intent[] | undefined> {
   const { call, write } = batch[0] as Clearance;
   for (;;) {
@@ -100,7 +100,10 @@ function* commitIntents(session: Session, batch: readonly Clearance[], limited: 
       ? intents.flatMap((intent, at) => countersOf(session, batch[at] as Clearance, intent))
       : undefined;
     if (yield* act({ do: "commit", tail: intents, claim: write?.claim, counters })) return intents;
-    if (session.inbox.length === 0) session.readsFirst = true;
+    if (session.inbox.length === 0) {
+      session.readsFirst = true;
+      return undefined;
+    }
     // Messages do not stop reads. Otherwise a stream of them could hold the turn up for ever.
     const harmless =
       call.effect === "read" && session.inbox.every(({ kind }) => kind === "message" || kind === "nudge");

@@ -3,7 +3,7 @@
 import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Budget, Usage } from "../../journal/terms.ts";
-import { add, DEFAULT_BUDGET, roundUsd, shortfall, spentOrReserved, usageFrom } from "../state/budget.ts";
+import { add, DEFAULT_BUDGET, hasUsdBudget, roundUsd, shortfall, spentOrReserved, usageFrom } from "../state/budget.ts";
 import { callId, stateDigest } from "../state/run.ts";
 import type { Clearance } from "./authorize.ts";
 import { expectPrices } from "./model-call.ts";
@@ -68,9 +68,10 @@ function intentFor(session: Session, clearance: Clearance, used: Usage, sharers:
 
 /** What the child declares. Where it declares nothing, an equal share of what is left, with one kept for the parent. */
 function childBudget(session: Session, { child, contract }: ProgramTool, used: Usage, sharers: number): Budget {
-  expectPrices(session, child?.hasPrices === true, `its sub-agent ${contract.agent}`);
+  if (!child?.configures) expectPrices(session, child?.hasPrices === true, `its sub-agent ${contract.agent}`);
+  const countsUsd = child?.hasPrices || hasUsdBudget(session.run, session.program.budget);
   return usageFrom((key) => {
-    if (key === "usd" && !child?.hasPrices) return 0;
+    if (key === "usd" && !countsUsd) return 0;
     const share = Math.min(Math.max(0, session.run.budget[key] - used[key]) / (sharers + 1), DEFAULT_BUDGET[key]);
     return child?.budget[key] ?? (key === "usd" ? roundUsd(share) : Math.max(1, Math.floor(share)));
   });

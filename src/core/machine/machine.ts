@@ -124,7 +124,8 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
 }
 
 export function block(session: Session, { reason, remedy, needs }: Block): Wait {
-  if (!isDeepStrictEqual(reason, session.run.blocked?.reason)) {
+  const { blocked } = session.run;
+  if (!isDeepStrictEqual(reason, blocked?.reason) || needs?.terms !== blocked?.needs?.terms) {
     session.record({
       kind: "blocked",
       reason,

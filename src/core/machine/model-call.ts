@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { EntryOf, ProposedCall } from "../../journal/entry.ts";
 import type { Reason } from "../../util/errors.ts";
 import { invariant } from "../../util/errors.ts";
+import { hasUsdBudget } from "../state/budget.ts";
 import { MODEL_ATTEMPTS } from "../state/limits.ts";
 import type { ControlState } from "../state/run.ts";
 import { act, type ModelPlan, type ModelReply, type Steps } from "./action.ts";
@@ -67,7 +68,7 @@ function journalFull({ bytes, limits }: ControlState): Block {
 
 /** Blocks a run that has a usd budget and no prices, since nothing would count against that budget. */
 export function expectPrices({ run, program, options }: Session, hasPrices: boolean, whose: string): void {
-  const capped = [program.budget, run.started.callerBudget, run.extensions].some(({ usd }) => usd !== undefined);
+  const capped = hasUsdBudget(run, program.budget);
   if (hasPrices || !(capped || options.quotas?.some(({ count }) => count === "usd"))) return;
   const message = `The run has a usd ${capped ? "budget" : "quota"}, and ${whose} has no prices to count it by. Add prices, then resume.`;
   throw new Block({ code: "PRICES_MISSING", message }, "code");

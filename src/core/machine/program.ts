@@ -42,7 +42,10 @@ export interface ProgramTool {
   readonly limits: Partial<Limits> | undefined;
   readonly key: ((input: Json) => string) | undefined;
   readonly inputMigrations: Migrations;
-  readonly child: { readonly budget: Partial<Budget>; readonly hasPrices: boolean } | undefined;
+  /** One that `configures` may get its prices from that, and blocks itself if it needs some and gets none. */
+  readonly child:
+    | { readonly budget: Partial<Budget>; readonly hasPrices: boolean; readonly configures?: boolean }
+    | undefined;
 }
 
 export type Throttle = { readonly concurrent?: number; readonly perMinute?: number; readonly per?: "store" | "tenant" };

@@ -65,7 +65,7 @@ export function changeOf(run: ControlState, { counter, amount, quota }: Draw): C
   return { kind: "add", counter, amount, max: quota.max, ...erased };
 }
 
-export function quotaExceeded({ quota, amount, until }: Draw): Block {
+export function quotaExceeded({ options }: Session, { quota, amount, until }: Draw): Block {
   const { name, per, every, max, count } = quota;
   const whose = { run: "this run and its sub-agents", tenant: "this tenant", store: "all runs" }[per];
   const next =
@@ -78,6 +78,7 @@ export function quotaExceeded({ quota, amount, until }: Draw): Block {
   return new Block({ code: "QUOTA_EXCEEDED", message }, "time", {
     quota: name,
     amount,
+    terms: options.quotaTerms ?? "",
     ...(until !== undefined && amount <= max && { until }),
   });
 }

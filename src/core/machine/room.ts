@@ -38,7 +38,7 @@ const isFull = (used: Used, bounds: readonly Bound[]): boolean =>
 /** Blocks the run unless a model call fits. */
 export function* expectRoom(session: Session, draws: readonly Draw[]): Steps {
   const over = overdrawn(session.readsFirst ? yield* read(session, draws) : new Map(), draws);
-  if (over) throw quotaExceeded(over);
+  if (over) throw quotaExceeded(session, over);
 }
 
 /** As many of the calls as fit, which is none if the first is throttled. If a quota stops the first, the run is blocked. */
@@ -47,7 +47,7 @@ export function* fitting(session: Session, batch: readonly Clearance[]): Steps<r
   const used = session.readsFirst ? yield* read(session, wanted) : new Map<string, number>();
   for (const [at, { call, draws }] of batch.entries()) {
     const [over, bounds] = [overdrawn(used, draws), boundsOn(session, call)];
-    if (over && at === 0) throw quotaExceeded(over);
+    if (over && at === 0) throw quotaExceeded(session, over);
     if (over || isFull(used, bounds)) return batch.slice(0, at);
     for (const { counter, amount } of draws) used.set(counter, (used.get(counter) ?? 0) + amount);
     for (const { counter } of bounds) used.set(counter, (used.get(counter) ?? 0) + 1);
@@ -80,7 +80,8 @@ export function* stillHasNoRoom(session: Session): Steps<boolean> {
   const { run, now, options } = session;
   const needs = run.blocked?.needs;
   if (needs) {
-    if ((needs.until ?? Infinity) <= now) return false;
+    // Under other terms, the amount must be worked out again.
+    if ((needs.until ?? Infinity) <= now || needs.terms !== (options.quotaTerms ?? "")) return false;
     const named = options.quotas?.filter(({ name }) => name === needs.quota) ?? [];
     const draws = drawsOf(
       session,

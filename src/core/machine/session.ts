@@ -40,6 +40,8 @@ export type SessionOptions = {
   readonly hasBase: boolean;
   /** Those of its agent and its ancestors' agents, if there are any. */
   readonly quotas?: readonly Quota[] | undefined;
+  /** A digest of those quotas, and of the settings that decide what the run needs of them. */
+  readonly quotaTerms?: string | undefined;
   /** Why the run's `configure`, or an ancestor's, gave nothing. The program is then the declared one, and may only settle. */
   readonly unconfigured?: Reason | undefined;
   /** No caller is waiting for it. */

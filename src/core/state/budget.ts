@@ -41,6 +41,11 @@ export function budgetFor(agent: Partial<Budget>, caller: Partial<Budget>): Budg
   });
 }
 
+/** Someone has set a usd budget. The default one does not need prices. */
+export function hasUsdBudget({ started, extensions }: ControlState, agent: Partial<Budget>): boolean {
+  return [agent, started.callerBudget, extensions].some(({ usd }) => usd !== undefined);
+}
+
 export function add(usage: Usage, charge: Partial<Usage>): Usage {
   return {
     turns: sum(usage.turns, charge.turns),

@@ -88,7 +88,7 @@ function checkedOptions(agent: CompiledAgent, options: StartOptions): Given {
     .expect(transaction === undefined || isClient, "be a pg client, such as pool.connect() gives");
   const id = validator.at("id").name(options.id ?? `run_${randomBytes(10).toString("hex")}`);
   const callerBudget = checkedBudget(options.budget, validator.at("budget"));
-  if (callerBudget.usd !== undefined && !agent.has.prices)
+  if (callerBudget.usd !== undefined && !agent.has.prices && !agent.config.configure)
     validator.at("budget.usd").refuse("needs the agent to have prices");
   const labels = Object.entries(validator.at("labels").object(options.labels ?? {}));
   validator.at("labels").expect(labels.length <= MOST_LABELS, `hold at most ${MOST_LABELS} labels`);

@@ -1,5 +1,5 @@
 import type { ChildReport } from "../../core/machine/action.ts";
-import { charged, NO_USAGE } from "../../core/state/budget.ts";
+import { charged, hasUsdBudget, NO_USAGE } from "../../core/state/budget.ts";
 import type { Call } from "../../core/state/call.ts";
 import { familyOf } from "../../core/state/claim.ts";
 import { pastOf } from "../../core/state/past.ts";
@@ -88,12 +88,13 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
   if (run.cancel || run.interrupt) return notStarted(`the run was ${run.cancel ? "cancelled" : "interrupted"}.`);
   const agent = deps.agents.get(run.revision.tools[call.tool]?.agent ?? "");
   invariant(agent, "whoever grants a call has its sub-agent");
+  const countsUsd = agent.has.prices || hasUsdBudget(run, deps.agents.get(run.started.agent)?.budget ?? {});
   const { usd: _usd, ...unpriced } = child.budget;
   const identity = {
     id: child.id,
     ...(agent.parseTask ? taskOf(call.input, call.rawInput) : { task: (call.input as JsonObject).task ?? "" }),
     labels: run.started.labels,
-    callerBudget: agent.has.prices ? child.budget : unpriced,
+    callerBudget: countsUsd ? child.budget : unpriced,
     ...(run.started.priority !== undefined && { priority: run.started.priority }),
     parent: { ...placeBelow(run), ...(parent.quotas && { quotas: true }) },
   };

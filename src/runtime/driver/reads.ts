@@ -6,6 +6,7 @@ import type { SessionOptions } from "../../core/machine/session.ts";
 import type { RunState } from "../../core/state/run.ts";
 import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import type { Read } from "../../core/upgrade/dry-run.ts";
+import { shortDigest } from "../../journal/canonical.ts";
 import { damaged } from "../../journal/commit.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Reason } from "../../util/errors.ts";
@@ -28,7 +29,7 @@ export type ReadDeps = {
   readonly outbox: Outbox;
 };
 
-type TakenUp = Pick<SessionOptions, "hasBase" | "quotas" | "unconfigured"> & {
+type TakenUp = Pick<SessionOptions, "hasBase" | "quotas" | "quotaTerms" | "unconfigured"> & {
   readonly program: CompiledAgent | undefined;
 };
 
@@ -68,7 +69,7 @@ export class Reads {
     const { parent } = this.run.started;
     let unconfigured = await hooks.configure();
     const { agent } = hooks;
-    const quotas = [...agent.quotas];
+    const owners = [agent];
     const passesOn = (other: CompiledAgent | undefined): boolean =>
       other !== undefined && (other.quotas.length > 0 || (other.has.base && !agent.has.base));
     const ancestors =
@@ -79,11 +80,13 @@ export class Reads {
       const owner = new Hooks(theirs, ancestor, clock);
       if (theirs.has.base && !agent.has.base) this.inherited ??= owner;
       if (theirs.quotas.length > 0) unconfigured ??= await owner.configure();
-      quotas.push(...owner.agent.quotas);
+      owners.push(owner.agent);
     }
     if (parent?.quotas) unconfigured ??= whyQuotasAreUnknown(agents, this.run, ancestors);
     const hasBase = agent.has.base || this.inherited !== undefined;
-    return { program: agent, hasBase, quotas: quotas.length > 0 ? quotas : undefined, unconfigured };
+    const quotas = owners.flatMap((owner) => owner.quotas);
+    const limited = quotas.length > 0 && { quotas, quotaTerms: quotaTermsOf(agent, owners) };
+    return { program: agent, hasBase, unconfigured, ...limited };
   }
 
   perform(action: Read): unknown {
@@ -150,6 +153,14 @@ export class Reads {
     const ancestors = await ancestorsOf(store, this.run);
     return { ancestors, others: await activeDescendantsOf(store, [...ancestors, this.run]) };
   }
+}
+
+/** None of this is part of a revision. A rebundled `count` only costs a blocked run one more try. */
+function quotaTermsOf({ config }: CompiledAgent, owners: readonly CompiledAgent[]): string {
+  const quotas = owners.flatMap((owner) =>
+    owner.quotas.map(({ name, max }) => [name, max, String(owner.config.quotas?.[name]?.count)]),
+  );
+  return shortDigest(JSON.stringify([config.maxOutputTokens, config.prices, quotas]));
 }
 
 /** A child must not escape a quota because the run that declares it cannot be read, or its code is not here. */
