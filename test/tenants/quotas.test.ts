@@ -224,3 +224,18 @@ test("prices that only configure gives count against a caller's budget and a par
   expect((await runtime.run(boss, "go")).status).toBe("completed");
   expect((await runtime.run(clerk, "1", { budget: { usd: 1e-9 } })).reason.code).toBe("BUDGET_EXHAUSTED");
 });
+
+test("a message that waits behind a blocked read does not make each look a commit", async () => {
+  const { agent } = desk({}, undefined, { effect: "read" });
+  const logged = [];
+  const { runtime, clock } = await skippable(agent, { onLog: ({ event }) => logged.push(event) });
+  await runtime.run(agent, "800");
+  await runtime.run(agent, "300", { id: "r" });
+  await runtime.send("r", "Hello?");
+  const { checkpoint } = await runtime.resume("r");
+  logged.length = 0;
+  clock.skip(3_600_000);
+  void runtime.work();
+  await until(() => logged.includes("run.released"));
+  expect((await runtime.get("r")).checkpoint).toEqual(checkpoint);
+});

@@ -109,11 +109,15 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
   if (session.options.explicit || session.itemsRead > 0 || !sameCode) return false;
   // Whoever read the message that ends a stall may have stopped, or lacked the code.
   if (run.blocked && ENDED_BY_MESSAGE.has(run.blocked.reason.code) && run.queue.length > 0) return false;
-  if (run.blocked?.needs && run.queue.length === 0 && !run.interrupt) return yield* stillHasNoRoom(session);
+  const calls = openCalls(run);
+  // Nothing is done about a message until a turn's plain reads have ended.
+  const onlyReads =
+    calls.length > 0 && calls.every(({ effect, approval }) => effect === "read" && approval.kind === "none");
+  const told = run.interrupt || (run.queue.length > 0 && !onlyReads);
+  if (run.blocked?.needs && !told) return yield* stillHasNoRoom(session);
   if (run.blocked) return !run.blocked.onCode && !run.blocked.transient;
   // Whoever read a message or an interrupt may have stopped before acting on it.
-  if (run.queue.length > 0 || run.interrupt || (idleStatusOf(run, now).wakeAt ?? Infinity) <= now) return false;
-  const calls = openCalls(run);
+  if (told || (idleStatusOf(run, now).wakeAt ?? Infinity) <= now) return false;
   if (calls.some(hasWaitingEdit)) return false;
   if (!run.delay) return calls[0] !== undefined && openRequest(calls[0]) !== undefined;
   const { identity, throttled } = run.delay;
