@@ -5,6 +5,7 @@ import { KEY_MUTANTS } from "./keys.ts";
 import { MACHINE_MUTANTS } from "./machine.ts";
 import { PEOPLE_MUTANTS } from "./people.ts";
 import { SNAPSHOT_MUTANTS } from "./snapshots.ts";
+import { TENANT_MUTANTS } from "./tenants.ts";
 import { USAGE_MUTANTS } from "./usage.ts";
 import { WRITE_MUTANTS } from "./writes.ts";
 
@@ -18,4 +19,5 @@ export const MUTANTS = [
   ...KEY_MUTANTS,
   ...SNAPSHOT_MUTANTS,
   ...USAGE_MUTANTS,
+  ...TENANT_MUTANTS,
 ];

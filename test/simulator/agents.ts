@@ -18,7 +18,7 @@ import {
 export const surroundings = {} as { outside: Outside; provider: Provider };
 
 /** Converting a zod schema takes longer than a turn, so each is converted once. */
-function once<S extends z.ZodType>(schema: S): S {
+export function once<S extends z.ZodType>(schema: S): S {
   const json = z.toJSONSchema(schema, { target: "draft-7", io: "input" });
   const { $schema: _dialect, ...bare } = json;
   return { "~standard": { ...schema["~standard"], jsonSchema: { input: () => bare, output: () => bare } } } as never;

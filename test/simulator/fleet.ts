@@ -26,9 +26,11 @@ export class Fleet {
   onPending: (run: string, pending: Pending) => void = () => {};
   private readonly world: World;
   private readonly database: Database;
+  private readonly agentFor: typeof agentOf;
   private readonly members: Member[] = [];
 
-  constructor(world: World, database: Database) {
+  constructor(world: World, database: Database, agentFor = agentOf) {
+    this.agentFor = agentFor;
     this.world = world;
     this.database = database;
     this.releases = [{ ...firstRelease(world.random), ...world.theme.release }];
@@ -103,7 +105,7 @@ export class Fleet {
     };
     const runtime = process.answer(0, () =>
       createRuntime({
-        ...(process.release && { agents: [agentOf(process.release)] }),
+        ...(process.release && { agents: [this.agentFor(process.release)] }),
         ...(notifies && { onPending }),
         store: this.database.connect(process),
         clock: process.clock,

@@ -3,6 +3,7 @@ import type { Commit } from "../../src/journal/commit.ts";
 import type { NewSnapshot } from "../../src/stores/store.ts";
 import type { UsageGroup } from "../../src/stores/usage.ts";
 import type { Release } from "./releases.ts";
+import type { TenantHappening } from "./tenants/terms.ts";
 
 /** Where code ran. A console has no release. */
 export type Origin = { readonly name: string; readonly release: Release | undefined };
@@ -48,6 +49,7 @@ export type Happening =
   | { kind: "usage"; groups: readonly UsageGroup[] }
   /** A run of an encrypted store. `how` says what was forged in it, and `code` what `verify` made of it. */
   | { kind: "sealed run"; how: string | undefined; code: string | undefined; paid: boolean }
+  | TenantHappening
   | { kind: "note"; text: string };
 
 export type Fact = Happening & { readonly time: number };

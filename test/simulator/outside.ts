@@ -64,10 +64,11 @@ export class Outside {
 
       if (WRITES.includes(tool) && world.strikes("tool attempt slow", input.op)) {
         world.record({ kind: "slow", n });
-        const ms = random.between(TIMEOUT_MS, 2 * (TIMEOUT_MS + SETTLE_MS));
+        const { slowMs } = world.theme;
+        const ms = slowMs ?? random.between(TIMEOUT_MS, 2 * (TIMEOUT_MS + SETTLE_MS));
         this.onDoubt();
         // If its whole process is held up, another worker takes the run, and may give the attempt up.
-        if (random.chance(0.6)) {
+        if (!slowMs && random.chance(0.6)) {
           by.frozenUntil = world.time + ms;
           this.onStall();
         }

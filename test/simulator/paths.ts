@@ -19,6 +19,7 @@ export const REQUIRED = {
     ...["commit in a newer format", "commit with a new entry kind"],
     ...["message", "cancel", "base moved", "facts changed", "start redelivered", "explicit resume"],
     ...["resume interrupted", "two people answer", "operator answers too early"],
+    ...["model changed", "tenant's run meets THROTTLED"],
     ...["restore loses writes", "restore loses no write", "lost request answered"],
     ...["interrupt", "run deleted", "worker without onPending", "model repeats a write", "model reorders writes"],
   ],
@@ -40,6 +41,7 @@ export const REQUIRED = {
     ...["refused REPEATED", "duplicate", "intent for a repeat", "delayed for a holder", "child wrote and failed"],
     ...["held for message", "held for evidence", "paused", "approval lapsed", "refusal put to the ledger"],
     ...["lateWrite", "acknowledged", "answer refused while awaited", "too old to retry", "blocked NO_PROGRESS"],
+    ...["blocked QUOTA_EXCEEDED", "blocked CONFIGURE_FAILED", "delayed by a throttle"],
     ...["asked about restored", "delayed after a restore", "confirmed"],
     ...["blocked REPLY_INCOMPLETE", "unanswered REPLY_INCOMPLETE"],
     ...[
@@ -104,6 +106,7 @@ function decisionsOf(entry: Entry): readonly string[] {
     case "held":
       return [`held for ${entry.cause}`];
     case "delayed":
+      if (entry.throttled) return ["delayed by a throttle"];
       return [entry.identity ? "delayed for a holder" : "delayed after a restore"];
     case "unknown":
       return ["unknown", ...when(entry.refusal, "refusal put to the ledger")];

@@ -6,7 +6,7 @@ import type { World } from "./world.ts";
 
 export const WINDOW_TOKENS = 900;
 export const REASONING = "hidden-reasoning";
-const OUTPUT_TOKENS = 20;
+export const OUTPUT_TOKENS = 20;
 export const TURNED_AWAY = "Turned away.";
 export const SUMMARY = "So far, so good.";
 /** Endings that are no answer. Each has words on which an agent here would end or suspend. */
@@ -167,7 +167,7 @@ export class Provider {
   }
 }
 
-function partsOf(
+export function partsOf(
   { text, calls, inputs, finish: odd }: Reply,
   inputTokens: number,
   reasons: boolean,
@@ -187,7 +187,7 @@ function partsOf(
   ];
 }
 
-function streamOf(parts: LanguageModelV4StreamPart[]) {
+export function streamOf(parts: LanguageModelV4StreamPart[]) {
   return new ReadableStream({
     start(controller) {
       for (const part of parts) controller.enqueue(part);

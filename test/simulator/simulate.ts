@@ -1,11 +1,12 @@
 import { Script } from "node:vm";
 import { createRuntime, defineAgent, memoryStore } from "../../src/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
-import { check, type Failure } from "./checker/index.ts";
+import { check, checkTenants, type Failure } from "./checker/index.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { describe, type Fact } from "./history.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
 import { Story, Stuck } from "./story.ts";
+import { TenantsStory } from "./tenants/story.ts";
 import { World } from "./world.ts";
 
 export type Simulation = {
@@ -39,6 +40,7 @@ export async function simulate(seed: number): Promise<Simulation> {
   process.on("unhandledRejection", abort);
   try {
     await world.play(async () => {
+      if (world.theme.tenants) return new TenantsStory(world).tell();
       await new Story(world).tell();
       if (seed % 10 === 3) await tellOfForgery(world);
     });
@@ -49,7 +51,8 @@ export async function simulate(seed: number): Promise<Simulation> {
     Script.prototype.runInContext = runInContext;
     process.off("unhandledRejection", abort);
   }
-  return { seed, history: world.history, faults: world.counts, failure: check(world.history) ?? stopped };
+  const failure = (world.theme.tenants ? checkTenants : check)(world.history) ?? stopped;
+  return { seed, history: world.history, faults: world.counts, failure };
 }
 
 export function traceOf({ history, failure }: Simulation) {

@@ -17,7 +17,7 @@ const PATIENCE_MS = 300_000;
 /** What the story could not get done once the faults had stopped. */
 export class Stuck extends Error {}
 
-const hasEnded = ({ status }: Pick<Run, "status">) => ["completed", "failed", "cancelled"].includes(status);
+export const hasEnded = ({ status }: Pick<Run, "status">) => ["completed", "failed", "cancelled"].includes(status);
 
 /** One simulation: runs start, things go wrong for a while, the faults stop, and people see every run to its end. */
 export class Story {

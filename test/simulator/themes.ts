@@ -17,6 +17,10 @@ export type Theme = {
   readonly parentsDamaged?: true;
   /** A child is cancelled part of the way, perhaps after a write. */
   readonly childrenCancelled?: true;
+  /** The story is that of tenants/story.ts. In a crowd, one tenant has started many runs before the others start any. */
+  readonly tenants?: "few" | "crowd";
+  /** A slow attempt takes this long, and its process goes on meanwhile. */
+  readonly slowMs?: number;
   /** The store is put back to a backup. */
   readonly restore?: true;
   /** A deploy comes before the first run, so there is older code to go back to. */
@@ -70,11 +74,23 @@ const THEMES: readonly Theme[] = [
     disturbances: ["worker killed", "deploy", "rollback", "facts changed"],
     runs: 2,
   },
+  { tools: ["pay", "ping", "ship"], rates: { "tool attempt slow": 0.7 }, disturbances: [], slowMs: 12_000 },
   { ...RESTORE, repeats: 0.8 },
   { ...RESTORE, tools: ["ship"], runs: 3, repeats: 0.8 },
   { ...RESTORE, tools: ["ship", "charge"], rates: { ...RESTORE.rates, "tool request lands late": 0.7 } },
 ];
 
+const TENANT_RATES = { ...RESTORE.rates, "hook fails": 0.1, "tool refuses": 0.15, "tool response lost": 0.2 };
+
+const TENANT_THEMES: readonly Theme[] = [
+  { tenants: "few", rates: TENANT_RATES },
+  { tenants: "few", rates: { ...TENANT_RATES, crash: 0.01 }, tools: ["refund", "refund", "pay", "clerk"] },
+  { tenants: "crowd", rates: TENANT_RATES },
+  { tenants: "few", rates: TENANT_RATES, tools: ["email", "email", "lookup"] },
+];
+
 export function themeFor(random: Random): Theme {
-  return random.chance(0.66) ? random.pick(THEMES) : {};
+  const roll = random.next();
+  if (roll >= 0.86) return random.pick(TENANT_THEMES);
+  return roll < 0.66 ? random.pick(THEMES) : {};
 }

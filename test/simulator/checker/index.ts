@@ -9,6 +9,7 @@ import { freshEvidence } from "./evidence.ts";
 import { noForgery } from "./forgery.ts";
 import { freshGrants } from "./grants.ts";
 import { stableKeys } from "./keys.ts";
+import { noAmountLeaks, noPermitLeaks, withinQuotas, withinThrottles } from "./limits.ts";
 import { fewFatalLoads } from "./loads.ts";
 import { messagesFirst } from "./messages.ts";
 import { keptRequests } from "./older-code.ts";
@@ -19,6 +20,7 @@ import { standingRejections } from "./rejections.ts";
 import { replayedFirst } from "./replays.ts";
 import { lostWrites } from "./restores.ts";
 import { namedWaits } from "./rests.ts";
+import { configuredModels, fairShares, tenantsApart } from "./tenants.ts";
 import { timelinesOf } from "./timelines.ts";
 import { usageAddsUp } from "./usage.ts";
 import { writesOnce } from "./writes.ts";
@@ -42,6 +44,16 @@ const RULES = [
   ],
 ];
 
+const TENANT_RULES = [
+  withinQuotas,
+  withinThrottles,
+  noAmountLeaks,
+  noPermitLeaks,
+  tenantsApart,
+  configuredModels,
+  fairShares,
+];
+
 /** `facts` is how much of the history leads up to it. */
 export type Failure = { readonly rule: string; readonly message: string; readonly facts: number };
 
@@ -50,6 +62,22 @@ export function check(history: readonly Fact[]): Failure | undefined {
   for (const timeline of timelinesOf(history)) {
     const failure = checkTimeline(history, timeline);
     if (failure) return failure;
+  }
+  return undefined;
+}
+
+/** The same for a story of several tenants, whose outside world keeps other books. */
+export function checkTenants(history: readonly Fact[]): Failure | undefined {
+  const rules = TENANT_RULES.map((make) => make());
+  for (const [at, fact] of history.entries()) {
+    for (const rule of rules) {
+      try {
+        rule.fact?.(fact);
+      } catch (thrown) {
+        if (!(thrown instanceof Violation)) throw thrown;
+        return { rule: rule.name, message: thrown.message, facts: at + 1 };
+      }
+    }
   }
   return undefined;
 }

@@ -1,0 +1,76 @@
+import type { Mutant } from "./mutant.ts";
+
+export const TENANT_MUTANTS: readonly Mutant[] = [
+  {
+    name: "draw on a quota whatever its max",
+    rules: ["Quota"],
+    edits: [["core/machine/quotas.ts", "amount, max: quota.max, ...erased", "amount, ...erased"]],
+  },
+  {
+    name: "give a quota's amount back while its write is in doubt",
+    rules: ["Leak", "Quota"],
+    edits: [
+      [
+        "core/state/reservations.ts",
+        'const settles = entry.kind === "observed"',
+        'const settles = entry.kind === "unknown" || entry.kind === "observed"',
+      ],
+      [
+        "core/state/reservations.ts",
+        'if (entry.kind === "absent") return -1;',
+        'if (entry.kind === "absent" || entry.kind === "unknown") return -1;',
+      ],
+    ],
+  },
+  {
+    name: "never give a quota's amount back",
+    rules: ["Leak"],
+    edits: [["core/state/reservations.ts", "return sign === 0 ?", "return sign <= 0 ?"]],
+  },
+  {
+    name: "keep a model call's worst case in its quota",
+    rules: ["Leak"],
+    edits: [["core/state/reservations.ts", "if (!request?.quotas) return", "if (request) return"]],
+  },
+  {
+    name: "call a throttled tool without taking a permit",
+    rules: ["Throttle"],
+    edits: [["core/machine/dispatch.ts", ", ...takePermits(session, call, intent)]", "]"]],
+  },
+  {
+    name: "return a permit before its minute is over",
+    rules: ["Throttle"],
+    edits: [["core/machine/throttles.ts", "sent && keepMs > 0 ?", "false ?"]],
+  },
+  {
+    name: "take a permit that never lapses",
+    rules: ["Leak"],
+    edits: [["core/machine/throttles.ts", "until: end + keepMs", "until: end + 1e10"]],
+  },
+  {
+    name: "never return a permit",
+    rules: ["Leak"],
+    edits: [
+      [
+        "core/machine/dispatch.ts",
+        'if (attempt.kind !== "unknown" || attempt.ended) returnPermits',
+        "if (false) returnPermits",
+      ],
+    ],
+  },
+  {
+    name: "leave the tenant out of a write's identity",
+    rules: ["Tenants"],
+    edits: [["core/state/identity.ts", "[tenant, within, tool]", "[null, within, tool]"]],
+  },
+  {
+    name: "call the agent's own model, whatever the tenant's plan",
+    rules: ["Tenants"],
+    edits: [["agent/configure.ts", "{ ...agent.config, model, prices", "{ ...agent.config, prices"]],
+  },
+  {
+    name: "claim first come, first served, whatever the tenant",
+    rules: ["Fairness"],
+    edits: [["stores/embedded/store.ts", "sum + due, 0) > limit", "sum + due, 0) > Infinity"]],
+  },
+];
