@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
+import { memoryStore } from "../../src/index.ts";
 import { damage } from "../fleet/support.ts";
 import { ledgerAt } from "../support/ledger.ts";
 import { openRuntime } from "../support/runtimes.ts";
 import { scratchPath } from "../support/scratch.ts";
 import { audit } from "./audit.ts";
+import { leaks, passedLimits } from "./limits.ts";
 import { ATTENDED, answerAll } from "./operator.ts";
 import { shopAt } from "./shop.ts";
 
@@ -37,4 +39,15 @@ test("the soak's audit passes a true history, and finds each kind of violation",
   expect(await found(truth)).toEqual(["damaged journal", "stuck run"]);
   await runtime.cancel("forgotten");
   expect(await found(truth)).toEqual(["damaged journal", "stuck run"]);
+});
+
+test("the soak's audit finds a passed quota or throttle, and a leaked amount", async () => {
+  const effects = (tool: string, length: number) => Array.from({ length }, () => ({ run: "a", tool, from: 0, at: 1 }));
+  const passed = (lines, bills = []) =>
+    [...passedLimits(lines, bills, { refunds: 200, tokens: 10 })].map((violation) => violation.split(":")[0]);
+
+  expect(passed([...effects("refund", 2), ...effects("charge", 3), ...effects("upsert", 600)])).toEqual([]);
+  expect(passed(effects("refund", 3), [{ tenant: "acme", tokens: 11 }])).toEqual(["quota passed", "quota passed"]);
+  expect(passed([...effects("charge", 4), ...effects("upsert", 601)])).toEqual(["throttle passed", "throttle passed"]);
+  expect(await Array.fromAsync(leaks(memoryStore(), effects("refund", 1), [], new Map()))).toHaveLength(1);
 });

@@ -1,6 +1,8 @@
 // Holds what the store says against what the ledger says happened.
 import type { JournalEntry, Run, Runtime } from "../../src/index.ts";
-import { isDenied } from "./shop.ts";
+import { addressOf } from "../../src/util/address.ts";
+import type { Doubts } from "./limits.ts";
+import { isDenied, REFUND_CENTS, viewOf } from "./shop.ts";
 
 type Effect = { effect: string; run: string; step: number; tool: string; grant: string; policy: string };
 type Line = Effect | { approved: string; policy: string };
@@ -12,6 +14,7 @@ export async function audit(runtime: Runtime, started: readonly string[], ledger
   const violations: string[] = [];
   const tally = new Map<string, number>();
   const count = (what: string) => tally.set(what, (tally.get(what) ?? 0) + 1);
+  const doubts: Doubts = new Map();
   const effects = Map.groupBy(
     ledger.filter((line) => "effect" in line),
     ({ run }) => run,
@@ -23,27 +26,40 @@ export async function audit(runtime: Runtime, started: readonly string[], ledger
   const unseen = new Set([...started, ...effects.keys()]);
 
   for await (const run of allRuns(runtime)) {
-    unseen.delete(run.id);
-    if (problems.some(({ id }) => id === run.id)) continue;
-    const journal = await runtime.journal(run.id);
-    const own = effects.get(run.id) ?? [];
+    const address = addressOf(run.tenant, run.id);
+    unseen.delete(address);
+    if (problems.some(({ id, tenant }) => addressOf(tenant, id) === address)) continue;
+    const journal = await viewOf(runtime, run.tenant).journal(run.id);
+    const own = effects.get(address) ?? [];
+    const { refunds = 0, tokens = 0 } = doubts.get(run.tenant) ?? {};
+    const unsure = run.pending.filter(({ kind, tool }) => kind !== "approval" && tool === "refund").length;
+    doubts.set(run.tenant, { refunds: refunds + unsure * REFUND_CENTS, tokens: tokens + unansweredTokens(journal) });
     const found = [...repeats(own), ...ungranted(own, journal, approvals), ...omissions(run, own), ...silence(run)];
-    violations.push(...found.map((violation) => `${violation} (${run.id})`));
+    violations.push(...found.map((violation) => `${violation} (${address})`));
 
     count(`runs ${run.status}${run.reason ? ` (${run.reason.code})` : ""}`);
     for (const entry of journal) {
       if (entry.source) count(`calls ${entry.kind === "absent" ? "found absent" : "settled"}: ${entry.source}`);
+      if (entry.throttled) count("calls put off by a throttle");
+      if (entry.kind === "blocked") count(`blocks ${entry.reason.code}`);
       if (entry.kind === "decision") count(`decisions ${entry.decision}`);
     }
   }
   for (const id of unseen) violations.push(`lost run: ${id}`);
-  return { violations, tally };
+  return { violations, tally, doubts };
 }
 
-async function* allRuns(runtime: Runtime) {
+/** The worst case of each model call that has no stored answer. */
+function unansweredTokens(journal: readonly JournalEntry[]) {
+  const calls = journal.filter(({ kind }) => kind === "request" || kind === "proposal");
+  const lost = calls.filter(({ kind }, at) => kind === "request" && calls[at + 1]?.kind !== "proposal");
+  return lost.reduce((sum, { tokens }) => sum + tokens, 0);
+}
+
+export async function* allRuns(runtime: Runtime, query = {}) {
   let cursor: string | undefined;
   do {
-    const page = await runtime.list({ cursor, limit: 200 });
+    const page = await runtime.list({ ...query, cursor, limit: 200 });
     yield* page.runs;
     cursor = page.cursor;
   } while (cursor);
@@ -73,7 +89,7 @@ function* ungranted(effects: readonly Effect[], journal: readonly JournalEntry[]
 
 function* omissions(run: Run, effects: readonly Effect[]) {
   if (run.status !== "completed") return;
-  for (const [step, tool] of run.task.split(" ").entries()) {
+  for (const [step, tool] of run.task.split(" for ")[0].split(" ").entries()) {
     if (CERTAIN.includes(tool) && !effects.some((effect) => effect.step === step))
       yield `missing write: the run completed without ${tool} at step ${step}`;
   }

@@ -1,8 +1,9 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FREEZE_MS, LEASE_MS } from "./shop.ts";
+import { FREEZE_MS, LEASE_MS, type Terms } from "./shop.ts";
 
+type Settings = { store: string; ledger: string; terms: Terms };
 type Member = { child: ChildProcess; policy: string; exited: Promise<unknown[]>; thawed?: Promise<void> };
 
 /** Worker processes, and what can befall them. It signals only its own children. */
@@ -13,9 +14,9 @@ export class Fleet {
   private readonly members: Member[] = [];
   private readonly expectedEnds = new Map<ChildProcess, string>();
   private readonly children = new Set<ChildProcess>();
-  private readonly settings: { store: string; ledger: string };
+  private readonly settings: Settings;
 
-  constructor(settings: { store: string; ledger: string }) {
+  constructor(settings: Settings) {
     this.settings = settings;
     // A frozen worker cannot notice that its parent has gone.
     process.on("exit", () => {

@@ -1,6 +1,6 @@
 import type { Pending, Run, Runtime } from "../../src/index.ts";
 import { ledgerAt } from "../support/ledger.ts";
-import { hasEffect } from "./shop.ts";
+import { hasEffect, viewOf } from "./shop.ts";
 
 /** Runs without this label are never answered, so that some are still waiting at the end. */
 export const ATTENDED = { attended: "yes" };
@@ -16,7 +16,7 @@ export async function answerAll(runtime: Runtime, ledgerPath: string) {
   const page = await runtime.list({ status: ["waiting", "uncertain"], labels: ATTENDED, limit: 500 }).catch(overtaken);
   for (const run of page?.runs ?? []) {
     const own = run.pending.filter(({ runId }) => runId === run.id);
-    for (const pending of own) await answer(runtime, ledgerPath, run, pending).catch(overtaken);
+    for (const pending of own) await answer(viewOf(runtime, run.tenant), ledgerPath, run, pending).catch(overtaken);
   }
 }
 

@@ -1,4 +1,4 @@
-// Drives runs on four worker processes and PostgreSQL, while workers are killed and frozen, the database crashes and a
+// Drives the runs of three tenants on four worker processes and PostgreSQL, while workers are killed and frozen, the database crashes and a
 // new policy is rolled out. Then audits the store against a ledger, and exits with 1 on any violation.
 //
 //   npm run soak -- [--runs 5000] [--seed N]
@@ -11,13 +11,15 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import * as fc from "fast-check";
-import { createRuntime } from "../../src/index.ts";
+import { createRuntime, openStore } from "../../src/index.ts";
+import { addressOf } from "../../src/util/address.ts";
 import { ledgerAt } from "../support/ledger.ts";
 import { startPostgres } from "../support/postgres.ts";
-import { audit } from "./audit.ts";
+import { allRuns, audit } from "./audit.ts";
 import { Fleet } from "./fleet.ts";
+import { leaks, passedLimits } from "./limits.ts";
 import { ATTENDED, answerAll } from "./operator.ts";
-import { LEASE_MS, STEPS, shopAt } from "./shop.ts";
+import { billsAt, LEASE_MS, REFUND_CENTS, SETTLE_MS, STEPS, shopAt, TENANTS, viewOf } from "./shop.ts";
 
 const WORKERS = 4;
 /** With no new effect for this long, whatever is unfinished is stuck. */
@@ -32,7 +34,13 @@ if (!Number.isSafeInteger(runs) || runs < 100 || !Number.isSafeInteger(seed)) {
 const draw = <T>(arbitrary: fc.Arbitrary<T>, numRuns: number) =>
   fc.sample(arbitrary, { seed, numRuns, unbiased: true });
 const tasks = await draw(fc.array(fc.constantFrom(...STEPS), { minLength: 2, maxLength: 6 }), runs);
-const ids = tasks.map((_, n) => `run-${n}`);
+const planned = Array.from({ length: runs }, (_, at) => {
+  const n = Math.floor(at / TENANTS.length);
+  const [tenant, id] = [TENANTS[at % TENANTS.length], `run-${n}`];
+  return { tenant, id, task: `${tasks[n].join(" ")} for ${id}`, labels: n % 10 ? ATTENDED : {} };
+});
+/** About three in four of the refunds that are approved fit. The tokens all do, so that the runs get to their writes. */
+const terms = { refunds: REFUND_CENTS * Math.floor(runs * 0.07), tokens: 1e9, fickle: true };
 
 /** One fault follows each wave of new runs. Kills and freezes come before, between and after the others. */
 async function planFaults() {
@@ -54,9 +62,9 @@ for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exi
 const ledger = ledgerAt(join(directory, "ledger"));
 writeFileSync(ledger.path, "");
 const database = await startPostgres();
-const shop = shopAt(ledger.path, "1");
+const shop = shopAt(ledger.path, "1", terms);
 const runtime = await createRuntime({ agents: [shop], store: database.url, onLog: () => {} });
-const fleet = new Fleet({ store: database.url, ledger: ledger.path });
+const fleet = new Fleet({ store: database.url, ledger: ledger.path, terms });
 console.log(`Soaking ${runs} runs on ${WORKERS} workers, with --seed ${seed}`);
 
 const strikes = {
@@ -88,6 +96,9 @@ async function atRest() {
     if (!(await fewerThan(1, { status: ["ready", "running", "suspended"] }))) return false;
     if (!(await fewerThan(1, { status: ["waiting", "uncertain"], labels: ATTENDED }))) return false;
   }
+  // A run that waits for nobody is throttled, and goes on by itself. So does one whose plan could not be read.
+  for await (const { status, pending, reason } of allRuns(runtime, { status: ["waiting", "blocked"] }))
+    if (status === "waiting" ? pending.length === 0 : reason?.code === "CONFIGURE_FAILED") return false;
   return true;
 }
 
@@ -100,19 +111,30 @@ const operator = (async () => {
 const faults = await planFaults();
 for (const [at, { kind, worker, delayMs }] of faults.entries()) {
   const [from, to] = [at, at + 1].map((wave) => Math.round((wave * runs) / faults.length));
-  const start = (n: number) => runtime.start(shop, tasks[n].join(" "), { id: ids[n], labels: n % 10 ? ATTENDED : {} });
-  await Promise.all(Array.from({ length: to - from }, (_, n) => start(from + n)));
+  const start = ({ tenant, task, ...options }) => viewOf(runtime, tenant).start(shop, task, options);
+  await Promise.all(planned.slice(from, to).map(start));
   await sleep(delayMs);
   await strikes[kind](worker);
   await waitFor(() => fewerThan(100, { status: "ready" }));
 }
+const struckAt = Date.now();
 await waitFor(atRest);
 attending = false;
 await operator;
 await fleet.stop();
+// The permits of killed workers lapse.
+await sleep(Math.max(0, struckAt + 2 * SETTLE_MS - Date.now()));
 
 const lines = ledger.all();
-const { violations, tally } = await audit(runtime, ids, lines);
+const addresses = planned.map(({ tenant, id }) => addressOf(tenant, id));
+const { violations, tally, doubts } = await audit(runtime, addresses, lines);
+const [effects, bills] = [lines.filter((line) => line.effect), billsAt(ledger.path).all()];
+const store = await openStore(database.url);
+violations.push(
+  ...passedLimits(effects, bills, terms),
+  ...(await Array.fromAsync(leaks(store, effects, bills, doubts))),
+);
+await store.close();
 await runtime.close();
 await database.close();
 
@@ -125,7 +147,7 @@ for (const [code, all] of Map.groupBy(
 ))
   tally.set(`leases dropped: ${code}`, all.length);
 tally.set("claims after a lapsed lease", takeovers);
-tally.set("effects in the ledger", lines.filter((line) => line.effect).length);
+tally.set("effects in the ledger", effects.length);
 for (const [what, count] of [...tally].sort()) console.log(`${String(count).padStart(7)}  ${what}`);
 for (const violation of violations.slice(0, 20)) console.error(violation);
 console.log(`${violations.length} violations, in ${Math.round((Date.now() - began) / 1000)} s`);
