@@ -72,11 +72,11 @@ export class Story {
       world.after(at === 0 ? 0 : random.pick([0, 0, 200, 500]), undefined, () => void people.start(id));
     }
     const poison = random.between(1, 1_000);
-    if (poison <= 15) {
+    if (poison <= 25) {
       world.count("run kills its workers");
       this.provider.poisoned = this.ids[0];
       await world.sleep(25_000);
-    } else if (poison <= 30 && !theme.restore) {
+    } else if (poison <= 45 && !theme.restore) {
       world.count("run kills whoever loads it");
       this.database.poisoned = this.ids[0];
       await world.sleep(45_000);
@@ -105,7 +105,12 @@ export class Story {
       const top = this.database.families.get(run) as string;
       if (theme.parentsDamaged && top !== run && !people.calm && random.chance(0.15))
         world.after(0, undefined, () => void this.damageAfterMessage(top));
-      if (theme.childrenCancelled && top !== run && !people.calm && random.chance(0.12))
+      if (
+        theme.childrenCancelled &&
+        top !== run &&
+        !people.calm &&
+        random.chance(this.outside.deeds.size > 0 ? 0.4 : 0.04)
+      )
         world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");

@@ -19,8 +19,8 @@ export const CHARGES_AT_ONCE = 3;
 export const UPSERTS_A_MINUTE = 600;
 const USAGE = { input: 10, output: 5 };
 
-/** Each tenant's quotas. With `fickle`, its plan fails now and then, and changes its model every few seconds. */
-export type Terms = { readonly refunds: number; readonly tokens: number; readonly fickle?: boolean };
+/** Each tenant's quotas. With `upgradeAt`, plans fail now and then, and one tenant's model changes at that time. */
+export type Terms = { readonly refunds: number; readonly tokens: number; readonly upgradeAt?: number };
 
 export const viewOf = (runtime: Runtime, tenant: string | null) =>
   tenant === null ? runtime : runtime.forTenant(tenant);
@@ -100,9 +100,9 @@ export function shopAt(ledgerPath: string, policy: string, terms: Terms = { refu
       name,
       model: modelFor(null, "small"),
       configure({ tenant }) {
-        const fickle = terms.fickle && name === "shop";
+        const fickle = terms.upgradeAt !== undefined && name === "shop";
         if (fickle && Math.random() < 0.02) throw new Error("The table of plans is down.");
-        const large = fickle && tenant === "acme" && Date.now() % 20_000 < 10_000;
+        const large = fickle && tenant === "acme" && Date.now() > terms.upgradeAt;
         return { model: modelFor(tenant, large ? "large" : "small") };
       },
       quotas: {

@@ -26,12 +26,20 @@ export function tenantsApart(): Rule {
       const { run } = fact;
       for (const entry of fact.commit.entries) {
         if (entry.kind === "proposal") turns.set(run, entry.calls);
-        if (entry.kind !== "intent" && entry.kind !== "duplicate" && !(entry.kind === "delayed" && entry.identity))
-          continue;
+        const metWrite =
+          entry.kind === "duplicate" ||
+          (entry.kind === "delayed" && entry.identity) ||
+          (entry.kind === "asked" && entry.concerns?.some(({ kind }) => kind !== "rejected"));
+        if (entry.kind !== "intent" && !metWrite) continue;
         const input = turns.get(run)?.[entry.call]?.input as { op?: string };
         const deed = `${input.op} of ${tenantOf(run)}`;
         if (entry.kind === "intent") senders.set(deed, (senders.get(deed) ?? new Set()).add(run));
-        else must(senders.has(deed), () => `${run} was ${entry.kind} for ${deed}, which its tenant never sent`);
+        // A write that was made with no tenant may have been for any of them, so a person is asked.
+        else
+          must(
+            senders.has(deed) || (entry.kind === "asked" && senders.has(`${input.op} of null`)),
+            () => `${run} was ${entry.kind} for ${deed}, which its tenant never sent`,
+          );
       }
     },
   };
