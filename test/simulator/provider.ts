@@ -112,7 +112,8 @@ export class Provider {
     const { random } = this.world;
     const isChild = task.startsWith("op");
     const left =
-      this.repliesLeft.get(task) ?? (isChild ? random.pick([0, 1, 1, 2]) : random.pick([1, 1, 1, 2, 2, 2, 3, 5]));
+      this.repliesLeft.get(task) ??
+      (isChild ? random.pick([0, 1, 1, 2]) : (this.world.theme.turns ?? random.pick([1, 1, 1, 2, 2, 2, 3, 5])));
     // It mostly does as it is told, and proposes a held or repeated write again.
     const invited = /propose it again|call it once more/.test(prompt.slice(prompt.lastIndexOf('"role":"assistant"')));
     const again = invited && random.chance(0.6) ? this.again(task, offered) : [];

@@ -105,12 +105,7 @@ export class Story {
       const top = this.database.families.get(run) as string;
       if (theme.parentsDamaged && top !== run && !people.calm && random.chance(0.15))
         world.after(0, undefined, () => void this.damageAfterMessage(top));
-      if (
-        theme.childrenCancelled &&
-        top !== run &&
-        !people.calm &&
-        random.chance(this.outside.deeds.size > 0 ? 0.4 : 0.04)
-      )
+      if (theme.childrenCancelled && top !== run && !people.calm && random.chance(this.hasWritten(run) ? 0.7 : 0.03))
         world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");
@@ -126,6 +121,10 @@ export class Story {
       await world.sleep(random.between(0, gapMs));
       if (!(await disturb(0.7))) return;
     }
+  }
+
+  private hasWritten(run: string) {
+    return this.world.history.some((fact) => fact.kind === "effect" && fact.run === run);
   }
 
   private async damageAfterMessage(id: string) {

@@ -9,6 +9,8 @@ export type Theme = {
   readonly disturbances?: readonly string[];
   readonly release?: Partial<Release>;
   readonly runs?: number;
+  /** How many turns with calls each top run has. */
+  readonly turns?: number;
   readonly callsPerTurn?: number;
   /** How likely a call is to be an earlier write again, and a commit to be followed by a message. */
   readonly repeats?: number;
@@ -62,11 +64,12 @@ const THEMES: readonly Theme[] = [
     runs: 2,
     childrenCancelled: true,
   },
-  { tools: ["pay"], disturbances: ["rollback"], deployedBefore: true, runs: 3 },
+  { tools: ["pay"], disturbances: ["rollback"], deployedBefore: true, runs: 3, turns: 3, repeats: 0 },
   { tools: ["clerk", "pay"], disturbances: ["cancel", "disk fault"], runs: 3, chatter: 0.1, parentsDamaged: true },
   {
     tools: ["pay", "email", "ship"],
-    rates: { "past edited": 0.8, crash: 0.02 },
+    rates: { "past edited": 0.8, crash: 0.02, "model ends badly": 0.2 },
+    turns: 3,
     release: { snapshots: "snapshots always", bulk: "short history" },
     disturbances: ["worker killed", "deploy", "disk fault"],
     repeats: 0.5,
@@ -77,20 +80,32 @@ const THEMES: readonly Theme[] = [
     disturbances: ["worker killed", "deploy", "rollback", "facts changed"],
     runs: 2,
   },
-  { tools: ["pay", "ping", "ship"], rates: { "tool attempt slow": 0.7 }, disturbances: [], slowMs: 12_000 },
+  { tools: ["pay"], rates: { "tool attempt slow": 0.8 }, disturbances: [], runs: 3, slowMs: 12_000 },
   {
     tools: ["email"],
     rates: {
       "tool response lost": 0.6,
       "tool result malformed": 0.4,
-      "model ends badly": 0.25,
+      "model ends badly": 0.3,
       "inbox item damaged": 0.15,
       crash: 0.015,
     },
     release: { limits: "short limits", policy: "p1" },
     disturbances: ["worker killed"],
     runs: 3,
+    turns: 2,
   },
+  {
+    tools: ["audit", "pay"],
+    release: { limits: "short limits", policy: "p1" },
+    disturbances: [],
+    runs: 3,
+    callsPerTurn: 2,
+    repeats: 0,
+    chatter: 0,
+    turns: 4,
+  },
+  { tools: ["clerk", "ship"], disturbances: [], runs: 2, chatter: 0, repeats: 0, turns: 2, childrenCancelled: true },
   { ...RESTORE, repeats: 0.8 },
   { ...RESTORE, tools: ["ship"], runs: 3, repeats: 0.8 },
   { ...RESTORE, tools: ["ship", "charge"], rates: { ...RESTORE.rates, "tool request lands late": 0.7 } },

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { memoryStore } from "../../src/index.ts";
+import { addressOf } from "../../src/util/address.ts";
 import { damage } from "../fleet/support.ts";
 import { ledgerAt } from "../support/ledger.ts";
 import { openRuntime } from "../support/runtimes.ts";
@@ -42,12 +43,13 @@ test("the soak's audit passes a true history, and finds each kind of violation",
 });
 
 test("the soak's audit finds a passed quota or throttle, and a leaked amount", async () => {
-  const effects = (tool: string, length: number) => Array.from({ length }, () => ({ run: "a", tool, from: 0, at: 1 }));
+  const effects = (tool: string, length: number) =>
+    Array.from({ length }, () => ({ run: addressOf("acme", "a"), tool, from: 0, at: 1 }));
   const passed = (lines, bills = []) =>
     [...passedLimits(lines, bills, { refunds: 200, tokens: 10 })].map((violation) => violation.split(":")[0]);
 
-  expect(passed([...effects("refund", 2), ...effects("charge", 3), ...effects("upsert", 600)])).toEqual([]);
+  expect(passed([...effects("refund", 2), ...effects("charge", 2), ...effects("upsert", 600)])).toEqual([]);
   expect(passed(effects("refund", 3), [{ tenant: "acme", tokens: 11 }])).toEqual(["quota passed", "quota passed"]);
-  expect(passed([...effects("charge", 4), ...effects("upsert", 601)])).toEqual(["throttle passed", "throttle passed"]);
+  expect(passed([...effects("charge", 3), ...effects("upsert", 601)])).toEqual(["throttle passed", "throttle passed"]);
   expect(await Array.fromAsync(leaks(memoryStore(), effects("refund", 1), [], new Map()))).toHaveLength(1);
 });

@@ -40,7 +40,7 @@ const planned = Array.from({ length: runs }, (_, at) => {
   return { tenant, id, task: `${tasks[n].join(" ")} for ${id}`, labels: n % 10 ? ATTENDED : {} };
 });
 /** About three in four of the refunds that are approved fit. The tokens all do, so that the runs get to their writes. */
-const terms = { refunds: REFUND_CENTS * Math.floor(runs * 0.07), tokens: 1e9, upgradeAt: Date.now() + 20_000 };
+const terms = { refunds: REFUND_CENTS * Math.floor(runs * 0.07), tokens: 1e9, upgradeAt: Date.now() + runs * 30 };
 
 /** One fault follows each wave of new runs. Kills and freezes come before, between and after the others. */
 async function planFaults() {

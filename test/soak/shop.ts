@@ -13,13 +13,13 @@ export const FREEZE_MS = 4_000;
 export const SETTLE_MS = 8_000;
 
 /** Each has the same run ids, the same tasks and so the same write keys. */
-export const TENANTS = [null, "acme", "bolt"];
+export const TENANTS = ["acme", "bolt", "cole"];
 export const REFUND_CENTS = 100;
-export const CHARGES_AT_ONCE = 3;
+export const CHARGES_AT_ONCE = 2;
 export const UPSERTS_A_MINUTE = 600;
 const USAGE = { input: 10, output: 5 };
 
-/** Each tenant's quotas. With `upgradeAt`, plans fail now and then, and one tenant's model changes at that time. */
+/** Each tenant's quotas. With `upgradeAt`, plans fail now and then until that time, when one tenant's model changes. */
 export type Terms = { readonly refunds: number; readonly tokens: number; readonly upgradeAt?: number };
 
 export const viewOf = (runtime: Runtime, tenant: string | null) =>
@@ -101,8 +101,9 @@ export function shopAt(ledgerPath: string, policy: string, terms: Terms = { refu
       model: modelFor(null, "small"),
       configure({ tenant }) {
         const fickle = terms.upgradeAt !== undefined && name === "shop";
-        if (fickle && Math.random() < 0.02) throw new Error("The table of plans is down.");
-        const large = fickle && tenant === "acme" && Date.now() > terms.upgradeAt;
+        if (fickle && Date.now() < terms.upgradeAt && Math.random() < 0.02)
+          throw new Error("The table of plans is down.");
+        const large = fickle && tenant === "acme" && Date.now() >= terms.upgradeAt;
         return { model: modelFor(tenant, large ? "large" : "small") };
       },
       quotas: {
