@@ -61,13 +61,11 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "write on evidence that has changed",
-    seed: 540,
     rules: ["P2"],
     edits: [["core/machine/hold.ts", "changed.length === 0", "true"]],
   },
   {
     name: "write for a parent that cannot be read",
-    seed: 619,
     rules: ["P2"],
     edits: [["core/machine/authorize.ts", "if (missing === undefined) return;", "if (ancestors) return;"]],
   },

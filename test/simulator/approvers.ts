@@ -15,7 +15,7 @@ export async function approveTogether(world: World, anywhere: Anywhere, calm: bo
   const { random } = world;
   const people = calm ? STAFF : Array.from({ length: random.between(1, 3) }, () => random.pick(STAFF));
   const answers = people.map((person) => {
-    const input = !calm && random.chance(0.5) ? editOf(world, pending) : undefined;
+    const input = random.chance(calm ? 0.3 : 0.5) ? editOf(world, pending) : undefined;
     return anywhere(`${input ? "edit" : "approve"} ${pending.id} as ${person.by}`, (runtime) =>
       runtime.approve(run, pending.id, { ...person, input }),
     );

@@ -105,7 +105,7 @@ export class Story {
       const top = this.database.families.get(run) as string;
       if (theme.parentsDamaged && top !== run && !people.calm && random.chance(0.15))
         world.after(0, undefined, () => void this.damageAfterMessage(top));
-      if (theme.childrenCancelled && top !== run && !people.calm && random.chance(this.hasWritten(run) ? 0.7 : 0.03))
+      if (theme.childrenCancelled && top !== run && random.chance(this.hasWritten(run) ? 0.7 : 0.03))
         world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");
@@ -116,7 +116,8 @@ export class Story {
       ambush();
     };
     if (theme.restore) await this.restore();
-    const gapMs = random.pick([500, 1_500, 3_000]);
+    // Longer runs need a longer storm.
+    const gapMs = theme.turns ? 3_000 : random.pick([500, 1_500, 3_000]);
     for (let left = random.between(3, 10); left > 0; left--) {
       await world.sleep(random.between(0, gapMs));
       if (!(await disturb(0.7))) return;
