@@ -9,7 +9,7 @@ export const URGENT_TIER: number = -MOST_PRIORITY - 1;
 /** One turn in this many ignores the tiers, so that nothing starves. */
 export const OPEN_TURN = 8;
 
-/** How many of an agent's runs whose timers have run out may join the line at one claim. */
+/** How many of an agent's runs whose timers have run out join the line in one pass. A claim makes two at most. */
 export const MOST_JOINING = 1_000;
 
 const MOST_RINGS = 256;
@@ -17,7 +17,7 @@ const MOST_RINGS = 256;
 /** A place in a walk round the tenants. The next is the first from `from` on, and `lap` chooses among its agents. */
 export type Ring = { readonly from: string; readonly lap: number };
 
-/** `rings` has one for each tier, and `open` for the turns that ignore them. */
+/** `rings` has one for each tier, `open` for the turns that ignore them, and one for each agent's timers. */
 export type Turns = { count: number; rings: Record<string, Ring> };
 
 /** Each open store keeps its own turns, so that claims share no row. Losing them costs at most one uneven lap. */

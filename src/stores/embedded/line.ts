@@ -18,8 +18,10 @@ export function placeInLine({ row, urgent, priority }: RunRecord): InLine {
 export interface LineTables {
   /** The ids of the agent's first `limit` runs whose lease has lapsed, oldest first. */
   lapsed(agent: string, now: number, limit: number): string[];
-  /** Sets `linedAt` on the agent's first `limit` runs that are due and not in line. */
-  joinLine(agent: string, now: number, limit: number): void;
+  /** Sets `linedAt` on the agent's first `limit` runs that are due and not in line, of one tenant or of any. Gives how many. */
+  joinLine(agent: string, tenant: string | undefined, now: number, limit: number): number;
+  /** The first tenant from this name on that has a run asleep, and its earliest timer. */
+  firstAsleep(agent: string, from: string): { readonly tenant: string; readonly at: number } | undefined;
   /** The lowest tier that the agent has in line. */
   firstTier(agent: string): number | undefined;
   /** The longest due run of the first tenant from this name on, in one tier or in any. */
@@ -32,14 +34,15 @@ type Claiming = {
   readonly ahead: readonly string[];
   /** The run that has been due longest. A new walk begins at its tenant, so short-lived workers favour no name. */
   readonly oldest: string;
+  readonly limit: number;
   readonly now: number;
 };
 
 /** Gives ids in the order of their turns. Each must be claimed before the next is asked for. */
 export function* inTurn(tables: LineTables, turns: Turns, claiming: Claiming): Generator<string, void> {
-  const { agents, oldest, now } = claiming;
+  const { agents, oldest } = claiming;
   const ahead = [...claiming.ahead];
-  for (const agent of agents) tables.joinLine(agent, now, MOST_JOINING);
+  for (const agent of agents) joinTimers(tables, turns, agent, claiming);
 
   function next(tier: number | undefined): string | undefined {
     const name = tier ?? "open";
@@ -66,6 +69,20 @@ export function* inTurn(tables: LineTables, turns: Turns, claiming: Claiming): G
     if (id === undefined) return;
     yield id;
   }
+}
+
+/** Oldest first. If that leaves some out, a walk round the tenants lets in a claim's worth of each one's too. */
+function joinTimers(tables: LineTables, turns: Turns, agent: string, { limit, now }: Claiming): void {
+  if (tables.joinLine(agent, undefined, now, MOST_JOINING) < MOST_JOINING) return;
+  const ring = `timers ${agent}`;
+  let from = turns.rings[ring]?.from ?? "";
+  for (let work = 0; work < MOST_JOINING; work++) {
+    const first = tables.firstAsleep(agent, from);
+    from = first ? `${first.tenant}\u0001` : "";
+    if (!first) break;
+    if (first.at <= now) work += tables.joinLine(agent, first.tenant, now, Math.min(limit, MOST_JOINING));
+  }
+  turns.rings[ring] = { from, lap: 0 };
 }
 
 export function byName(a: string, b: string): number {

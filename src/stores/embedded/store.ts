@@ -249,7 +249,7 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
         if (queues.reduce((sum, { due }) => sum + due, 0) > limit) {
           const busy = queues.filter(({ all }) => all.some(({ at }) => at <= now)).map(({ agent }) => agent);
           const ahead = busy.flatMap((agent) => aheadOf(agent, limit, notifies, now));
-          ids = inTurn(tables, turnsOf(agents), { agents: busy, ahead, oldest: queue[0]?.id ?? "", now });
+          ids = inTurn(tables, turnsOf(agents), { agents: busy, ahead, oldest: queue[0]?.id ?? "", limit, now });
         }
         const taken = new Map<string, RunRow>();
         for (const id of limit > 0 ? ids : []) {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import type { NewRun, Store } from "../../stores/store.ts";
+import { MOST_JOINING } from "../../stores/turns.ts";
 import { addressOf, tenantOf } from "../../util/address.ts";
 import { type Cases, HOUR, type Kit, newRun, release } from "./kit.ts";
 
@@ -68,6 +69,21 @@ export const turnCases: Cases = {
     const row = await kit.park(woken);
     await store.markDelivered(row, "", await kit.tick());
     assert.deepEqual(await oneByOne(kit, 3), [addressOf("big", "a0"), woken, addressOf("big", "a1")]);
+  },
+
+  async "a tenant's timers do not wait behind a flood of another's"(kit, store) {
+    await kit.park("model", { wakeAt: (await kit.tick()) + HOUR });
+    const [model] = (await store.contents({ part: "runs", after: null })).contents.runs ?? [];
+    assert(typeof model === "object" && "row" in model);
+    const timers = (tenant: string, length: number, wakeAt: number) =>
+      Array.from({ length }, (_, n) => ({
+        ...model,
+        row: { ...model.row, id: addressOf(tenant, `t${n}`), createdAt: 1, wakeAt },
+      }));
+    const runs = [...timers("big", MOST_JOINING + 10, 2), ...timers("small", 3, 3)];
+    await kit.change({}, { contents: { runs: [...runs, ...timers("later", 1, model.row.wakeAt ?? 0)] } });
+    const { ids } = await kit.claimDue({ limit: 6 });
+    assert.deepEqual(ids.map(tenantOf), ["big", "small", "big", "small", "big", "small"]);
   },
 
   async "priority and urgency move with a run"(kit, store) {

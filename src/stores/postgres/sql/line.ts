@@ -13,6 +13,7 @@ export const LINE_SCHEMA: string = `
 ALTER TABLE runs ADD COLUMN priority bigint, ADD COLUMN urgent boolean, ADD COLUMN lined_at bigint;
 CREATE INDEX runs_leased ON runs (agent, lease_until, key) WHERE lease_until IS NOT NULL;
 CREATE INDEX runs_asleep ON runs (agent, wake_at, key) WHERE ${ASLEEP};
+CREATE INDEX asleep_by_tenant ON runs (agent, ${TENANT}, wake_at, key) WHERE ${ASLEEP};
 CREATE INDEX line_by_tenant ON runs (agent, ${TENANT}, wake_at, key) WHERE ${IN_LINE};
 CREATE INDEX line_by_tier ON runs (agent, ${TIER}, ${TENANT}, wake_at, key) WHERE ${IN_LINE};
 `;
@@ -57,6 +58,37 @@ BEGIN
   END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION join_timers(name text, most integer, at bigint, rings jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+  ring text := 'timers ' || name;
+  start text COLLATE "C" := coalesce(rings -> ring ->> 'from', '');
+  head record;
+  joined integer;
+  spent integer := 0;
+BEGIN
+  UPDATE runs SET lined_at = at WHERE key = ANY (ARRAY(
+    SELECT key FROM runs WHERE agent = name AND ${ASLEEP} AND wake_at <= at
+    ORDER BY wake_at, key LIMIT ${MOST_JOINING} ${UNLOCKED}));
+  GET DIAGNOSTICS joined = ROW_COUNT;
+  IF joined < ${MOST_JOINING} THEN RETURN rings; END IF;
+  WHILE spent < ${MOST_JOINING} LOOP
+    SELECT ${TENANT} AS tenant, wake_at INTO head FROM runs
+    WHERE agent = name AND ${ASLEEP} AND ${TENANT} >= start ORDER BY ${TENANT}, wake_at LIMIT 1;
+    start := coalesce(head.tenant || chr(1), '');
+    EXIT WHEN NOT FOUND;
+    spent := spent + 1;
+    CONTINUE WHEN head.wake_at > at;
+    -- A range of one tenant, since with "=" the order could also come from runs_asleep, past everyone else's timers.
+    UPDATE runs SET lined_at = at WHERE key = ANY (ARRAY(
+      SELECT key FROM runs WHERE agent = name AND ${ASLEEP}
+        AND ${TENANT} >= head.tenant AND (${TENANT}, wake_at) <= (head.tenant, at)
+      ORDER BY ${TENANT}, wake_at, key LIMIT least(most, ${MOST_JOINING}) ${UNLOCKED}));
+    GET DIAGNOSTICS joined = ROW_COUNT;
+    spent := spent + joined;
+  END LOOP;
+  RETURN rings || jsonb_build_object(ring, jsonb_build_object('from', start, 'lap', 0));
+END $$;
+
 -- Every query here must walk its index and stop, whatever the tables held when it was planned.
 CREATE OR REPLACE FUNCTION take_in_turn(
   names text[], notifies boolean, oldest text, most integer, at bigint, until bigint,
@@ -73,9 +105,7 @@ BEGIN
   keys := '{}';
   taken := '{}';
   FOREACH name IN ARRAY names LOOP
-    UPDATE runs SET lined_at = at WHERE key = ANY (ARRAY(
-      SELECT key FROM runs WHERE agent = name AND ${ASLEEP} AND wake_at <= at
-      ORDER BY wake_at, key LIMIT ${MOST_JOINING} ${UNLOCKED}));
+    rings := join_timers(name, most, at, rings);
     ahead := ahead || ARRAY(
       SELECT key FROM runs WHERE agent = name AND lease_until <= at ORDER BY lease_until, key LIMIT most ${UNLOCKED});
     CONTINUE WHEN NOT notifies;
@@ -87,10 +117,9 @@ BEGIN
     turn := turn + 1;
     run_key := NULL;
     IF turn % ${OPEN_TURN} = 0 THEN SELECT * INTO rings, run_key FROM next_in_line(names, NULL, oldest, rings); END IF;
-    IF run_key IS NULL THEN
-      run_key := ahead[1];
-      ahead := ahead[2:];
-    END IF;
+    run_key := coalesce(run_key, ahead[1]);
+    -- A run that was released with a notice after "at" is both ahead and in line.
+    ahead := array_remove(ahead, run_key);
     IF run_key IS NULL THEN
       SELECT min(head.tier) INTO first_tier FROM unnest(names) AS each, LATERAL (
         SELECT ${TIER} AS tier FROM runs WHERE agent = each AND ${IN_LINE} ORDER BY 1 LIMIT 1 ${UNLOCKED}) AS head;
