@@ -3,7 +3,15 @@ import { ENTRY } from "./common.ts";
 const COLUMNS = ["runs", "model_calls", "tool_calls", "tokens", "nano_usd", "priced"];
 const each = (sql: (column: string) => string): string => COLUMNS.map(sql).join(", ");
 const SAME_KEY = "month = s.month AND tenant = s.tenant AND day = s.day AND agent = s.agent AND model = s.model";
-const FIND_FREE = `SELECT slot INTO free FROM usage WHERE ${SAME_KEY} LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED;`;
+const ADD_TO_FREE = `UPDATE usage SET ${each((column) => `${column} = ${column} + s.${column}`)}
+  WHERE ${SAME_KEY} AND slot = (SELECT slot FROM usage WHERE ${SAME_KEY} LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
+  CONTINUE WHEN FOUND;`;
+
+/** Integers are printed much faster than floats. */
+const listOf = (
+  column: string,
+): string => `'[' || CASE WHEN bool_and(${column} = trunc(${column}) AND abs(${column}) < 9e15)
+  THEN array_to_string(array_agg(${column})::bigint[], ',') ELSE array_to_string(array_agg(${column}), ',') END || ']'`;
 
 /**
  * Nothing waits for a row of usage. A transaction adds to a row of its key that nobody holds, or else makes one. So a key
@@ -11,24 +19,18 @@ const FIND_FREE = `SELECT slot INTO free FROM usage WHERE ${SAME_KEY} LIMIT 1 FO
  */
 export const USAGE = `
 CREATE OR REPLACE FUNCTION add_usage(spent spending[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  s spending;
-  free bigint;
+DECLARE s spending;
 BEGIN
   FOREACH s IN ARRAY spent LOOP
-    IF current_setting('transaction_isolation') = 'read committed' THEN ${FIND_FREE}
+    IF current_setting('transaction_isolation') = 'read committed' THEN ${ADD_TO_FREE}
     ELSE
       -- A row that has changed since the snapshot is as good as held. The transaction may be the caller's own.
-      BEGIN ${FIND_FREE}
-      EXCEPTION WHEN serialization_failure THEN free := NULL;
+      BEGIN ${ADD_TO_FREE}
+      EXCEPTION WHEN serialization_failure THEN NULL;
       END;
     END IF;
-    IF free IS NULL THEN
-      INSERT INTO usage (month, tenant, day, agent, model, ${COLUMNS.join(", ")})
-      VALUES (s.month, s.tenant, s.day, s.agent, s.model, ${each((column) => `s.${column}`)});
-    ELSE
-      UPDATE usage SET ${each((column) => `${column} = ${column} + s.${column}`)} WHERE ${SAME_KEY} AND slot = free;
-    END IF;
+    INSERT INTO usage (month, tenant, day, agent, model, ${COLUMNS.join(", ")})
+    VALUES (s.month, s.tenant, s.day, s.agent, s.model, ${each((column) => `s.${column}`)});
   END LOOP;
 END $$;
 
@@ -59,7 +61,7 @@ BEGIN
   SELECT string_agg(quote_ident(name), ', '), string_agg(format('to_json(array_agg(%I)),', name), '')
   INTO grouped, listed FROM unnest(dimensions) AS name;
   EXECUTE format($query$
-    SELECT '[' || concat_ws(',', %s ${each((column) => `'[' || array_to_string(array_agg(${column}), ',') || ']'`)}) || ']'
+    SELECT '[' || concat_ws(',', %s ${each(listOf)}) || ']'
     FROM (SELECT %s ${each((column) => `sum(${column}) AS ${column}`)} FROM usage
           WHERE month = ANY ($1) AND day BETWEEN $2 AND $3 AND ($4 IS NULL OR tenant = $4)
           GROUP BY %s HAVING count(*) > 0 %s) AS groups$query$,
