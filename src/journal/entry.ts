@@ -69,8 +69,8 @@ const side = closed({ version: count, digest });
 const selected = { state: json, result: json, until: count, reason, note: text };
 const settledCharge = { tokens: count, usd: amount };
 
-/** `slot` is part of the inbox key that it was posted under. */
-const answerFields = { roles: list(text), slot: text, madeAt: count };
+/** `slot` is part of the inbox key that it was posted under. `shown` is the `shownDigest` of the request that was approved. */
+const answerFields = { roles: list(text), slot: text, shown: text, madeAt: count };
 
 /** What people and other processes send through the inbox, and the journal keeps as it came. `madeAt` is when they sent it. */
 export const postedEntries = {

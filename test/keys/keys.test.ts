@@ -117,6 +117,31 @@ onEachDatabase((freshStore) => {
     expect(here.paid).toEqual([]);
   });
 
+  test.each([undefined, { to: "edited" }])(
+    "a true approval is not believed of another call that a rollback has put in its place (edit: %j)",
+    async (input) => {
+      const [store, payees] = [freshStore(), ["honest", "thief"]];
+      const { runtime, agent, paid } = await desk(store, [OLD], [], () => payees.shift());
+      await runtime.start(agent, "task", { id: "r" });
+      await sql(store, "CREATE TABLE was AS SELECT * FROM runs");
+      const [first] = (await runtime.resume("r")).pending;
+      await runtime.approve("r", first.id, { input });
+      const [{ fingerprint, body }] = await sql(store, "SELECT * FROM inbox");
+      await runtime.close();
+
+      for (const table of ["inbox", "snapshots", "pasts"]) await sql(store, `DELETE FROM ${table}`);
+      await sql(store, "DELETE FROM commits WHERE seq > 1");
+      const columns = ["head_seq", "head_digest", "inbox_posted"];
+      await sql(store, `UPDATE runs SET ${columns.map((each) => `${each} = (SELECT ${each} FROM was)`)}`);
+      const later = await desk(store, [OLD], paid, () => payees.shift());
+      const asked = { status: "waiting", pending: [{ id: first.id, input: { to: "thief" } }] };
+      expect(await later.runtime.resume("r")).toMatchObject(asked);
+      await plant(store, "r", fingerprint, body);
+      expect(await later.runtime.resume("r")).toMatchObject(asked);
+      expect(paid).toEqual([]);
+    },
+  );
+
   test("a whole run from another store under the same key is refused", async () => {
     const [store, other] = [freshStore(), freshStore()];
     const [here, there] = [await desk(store, [OLD]), await desk(other, [OLD])];

@@ -11,7 +11,7 @@ export const [OLD, NEW] = [1, 2].map((byte) => Buffer.alloc(32, byte).toString("
 export const PRIVATE = "4111-private";
 
 /** A desk whose runs each ask to pay once. Every stop takes a snapshot. */
-export async function desk(store: string, keys: string[], paid: unknown[] = []) {
+export async function desk(store: string, keys: string[], paid: unknown[] = [], payee = (): unknown => PRIVATE) {
   const pay = defineTool({
     description: `Pays. ${PRIVATE} `.repeat(200),
     inputSchema: z.object({ to: z.string() }),
@@ -20,7 +20,9 @@ export async function desk(store: string, keys: string[], paid: unknown[] = []) 
   });
   const agent = defineAgent({
     name: "desk",
-    model: scriptedModel([{ calls: [{ tool: "pay", input: { to: PRIVATE } }] }, `${PRIVATE} done`, "Noted."]),
+    model: scriptedModel(
+      ({ turn }) => [`${PRIVATE} done`, "Noted."][turn - 1] ?? { calls: [{ tool: "pay", input: { to: payee() } }] },
+    ),
     tools: { pay },
     policy: { version: "1", authorize: () => ({ kind: "ask", reason: PRIVATE }) },
     limits: { snapshotBytes: 1 },

@@ -59,7 +59,7 @@ export function editorsApproval({ approval }: Call, next: EntryOf<"asked">): Ent
     (covers(seen, concern) && (sameWrite || concern.kind === "rejected" || concern.kind === "message"));
   const counts = next.now < (seen.expiresAt ?? Infinity) && whyNotAllowed(next, edit, true) === undefined;
   if (!counts || !(next.concerns ?? []).every(wasShown)) return undefined;
-  const { kind: _kind, input: _input, slot: _slot, ...signed } = edit;
+  const { kind: _kind, input: _input, slot: _slot, shown: _shown, ...signed } = edit;
   return { kind: "answered", ...signed, pending: next.pending, approved: true, slot: "editor" };
 }
 

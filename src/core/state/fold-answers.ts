@@ -25,8 +25,13 @@ export function askedAbout(calls: readonly Call[], pending: string): Call | unde
   return calls.find((call) => requestsOf(call).some((request) => request.pending === pending));
 }
 
-function requestNamed(call: Call, pending: string): EntryOf<"asked"> {
+export function requestNamed(call: Call, pending: string): EntryOf<"asked"> {
   return requestsOf(call).find((request) => request.pending === pending) as EntryOf<"asked">;
+}
+
+/** What a request put to its approver. Its id says only where it stands, and a rollback can put another call there. */
+export function shownDigest({ binding, concerns = [] }: EntryOf<"asked">): string {
+  return shortDigest(canonical([binding, concerns]));
 }
 
 /** Why an answer does not count. The inbox passes such an answer over, and the fold refuses it. */
@@ -41,6 +46,8 @@ export function whyIgnored(run: ControlState, answer: Answer): string | undefine
   if (unfit) return `Request ${pending} ${unfit}.`;
   // A rejection is final, so it holds even if the request was replaced while it was on its way.
   if (!approves) return undefined;
+  if (answer.shown !== undefined && answer.shown !== shownDigest(request))
+    return `The approval was given to another request with the id ${pending}, which the store has lost.`;
   if (answer.kind === "edit") {
     if (!isEditable(call)) return `The call of request ${pending} can no longer be edited.`;
     // If its request was met or voided meanwhile, the call is about to go as it is, and the editor has said no to that.
@@ -94,7 +101,7 @@ export function dropEdit(run: ControlState, call: Call): void {
 
 /** An edit says no to the input that it replaces. */
 export function rejectionIn(edit: EntryOf<"edit">, more: string): EntryOf<"answered"> {
-  const { kind: _kind, input, slot: _slot, ...signed } = edit;
+  const { kind: _kind, input, slot: _slot, shown: _shown, ...signed } = edit;
   return {
     kind: "answered",
     ...signed,

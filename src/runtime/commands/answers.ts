@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { jsonSchema, parserOf } from "../../agent/schema.ts";
 import { approvalsOf, isAmong, needsSeveral, personOf, whyNotAllowed } from "../../core/state/approvers.ts";
 import { answerOf, type Call, isEditable, STILL_AWAITED } from "../../core/state/call.ts";
-import { askedAbout } from "../../core/state/fold-answers.ts";
+import { askedAbout, requestNamed, shownDigest } from "../../core/state/fold-answers.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import { type Pending, pendingOn } from "../../core/state/pending.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
@@ -67,7 +67,8 @@ export async function answer(
   const several = needsSeveral(pending);
   if (approved && input === undefined && isAmong(approvalsOf(call), person)) throw alreadyApproved(pendingId);
   const slot = slotFor(call, several, input !== undefined ? "edit" : approved && shortDigest(personOf(person)));
-  const signed = { pending: pendingId, ...person, ...(slot !== undefined && { slot }), madeAt: owner.now };
+  const shown = approved && { shown: shownDigest(requestNamed(call, pendingId)) };
+  const signed = { pending: pendingId, ...person, ...shown, ...(slot !== undefined && { slot }), madeAt: owner.now };
   const item =
     input === undefined
       ? ({ kind: "answered", approved, ...signature, ...signed } as const)
