@@ -7,12 +7,6 @@ const ADD_TO_FREE = `UPDATE usage SET ${each((column) => `${column} = ${column} 
   WHERE ${SAME_KEY} AND slot = (SELECT slot FROM usage WHERE ${SAME_KEY} LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
   CONTINUE WHEN FOUND;`;
 
-/** Integers are printed much faster than floats. */
-const listOf = (
-  column: string,
-): string => `'[' || CASE WHEN bool_and(${column} = trunc(${column}) AND abs(${column}) < 9e15)
-  THEN array_to_string(array_agg(${column})::bigint[], ',') ELSE array_to_string(array_agg(${column}), ',') END || ']'`;
-
 /**
  * Nothing waits for a row of usage. A transaction adds to a row of its key that nobody holds, or else makes one. So a key
  * has as many rows as transactions have ever met on it at once.
@@ -61,7 +55,7 @@ BEGIN
   SELECT string_agg(quote_ident(name), ', '), string_agg(format('to_json(array_agg(%I)),', name), '')
   INTO grouped, listed FROM unnest(dimensions) AS name;
   EXECUTE format($query$
-    SELECT '[' || concat_ws(',', %s ${each(listOf)}) || ']'
+    SELECT '[' || concat_ws(',', %s ${each((column) => `'[' || array_to_string(array_agg(${column}), ',') || ']'`)}) || ']'
     FROM (SELECT %s ${each((column) => `sum(${column}) AS ${column}`)} FROM usage
           WHERE month = ANY ($1) AND day BETWEEN $2 AND $3 AND ($4 IS NULL OR tenant = $4)
           GROUP BY %s HAVING count(*) > 0 %s) AS groups$query$,
