@@ -2,6 +2,7 @@ import { sharedTextOf } from "../../src/journal/packing.ts";
 import type { Revision } from "../../src/journal/terms.ts";
 import type { NewSnapshot } from "../../src/stores/store.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
+import { tenantOf } from "../../src/util/address.ts";
 import { agentOf, surroundings } from "../simulator/agents.ts";
 import type { Release } from "../simulator/releases.ts";
 import { range, simulate } from "../simulator/simulate.ts";
@@ -27,7 +28,10 @@ const shared = new Map<string, string>();
 
 for (const seed of range(0, 80)) {
   const runs = new Map<string, Sample>();
-  for (const fact of (await simulate(seed)).history) {
+  const { history } = await simulate(seed);
+  // A story with tenants has agents of its own, and the fuzzer drives its samples with the usual ones.
+  if (history.some((fact) => fact.kind === "commit" && tenantOf(fact.run) !== null)) continue;
+  for (const fact of history) {
     if (fact.kind === "post") items.push(JSON.parse(fact.item));
     if (fact.kind !== "commit") continue;
     const sample = runs.get(fact.run) ?? { id: fact.run, commits: [], releases: [], snapshots: [] };

@@ -168,16 +168,16 @@ test("an open inbox reads a run again only when it has changed, by an unread ans
   const { agent } = shop(scriptedModel([refund(200, 300), "Done."]));
   const { clock, used, reset, here, elsewhere } = await metered(agent);
   const runs = await Promise.all(times(3, () => elsewhere.run(agent, "go")));
-  const inbox = new Inbox(here);
-  const { items } = await inbox.page("all");
+  const inbox = new Inbox();
+  const { items } = await inbox.page(here, "all");
   expect(items).toHaveLength(6);
   reset();
   await clock.advance(3_600_000);
-  expect((await inbox.page("all")).items).toEqual(items);
+  expect((await inbox.page(here, "all")).items).toEqual(items);
   expect(used.loads).toBe(0);
 
   await elsewhere.approve(runs[0].id, runs[0].pending[1].id);
-  const left = (await inbox.page("all")).items.map(({ pending }) => pending.id);
+  const left = (await inbox.page(here, "all")).items.map(({ pending }) => pending.id);
   expect(left).not.toContain(runs[0].pending[1].id);
   expect(used.loads).toBeLessThanOrEqual(1);
 });

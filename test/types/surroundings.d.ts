@@ -4,8 +4,9 @@ import type * as ai from "ai";
 import type { ChatInit, UIMessage } from "ai";
 import type { Hono } from "hono";
 import type * as keelson from "keelson";
+import type * as keelsonConsole from "keelson/console";
 import type * as testing from "keelson/testing";
-import type { Pool } from "pg";
+import type { Pool, PoolClient } from "pg";
 import type * as zod from "zod";
 
 type User = { id: string; email: string; roles: string[] };
@@ -15,6 +16,7 @@ declare global {
   // Imports that an earlier snippet or page has shown.
   const allow: typeof keelson.allow;
   const ask: typeof keelson.ask;
+  const createConsole: typeof keelsonConsole.createConsole;
   const createRuntime: typeof keelson.createRuntime;
   const decide: typeof keelson.decide;
   const defineAgent: typeof keelson.defineAgent;
@@ -34,7 +36,13 @@ declare global {
   const refund: keelson.Tool<Refund, string>;
   const patch: keelson.Tool<{ diff: string }, string>;
   const search: keelson.Tool<{ query: string }, string[]>;
+  const lookup: keelson.Tool<{ orderId: string }, Refund>;
   const id: string;
+  const task: string;
+  const run: keelson.Run;
+  const request: keelson.Pending;
+  const pendingId: string;
+  const policy: { version: string; authorize(): keelson.Verdict };
   function openEmptyStore(): Promise<keelson.Store>;
 
   // The reader's systems.
@@ -50,6 +58,13 @@ declare global {
   const ci: { test(): Promise<{ failed: string[] }>; run(script: string): Promise<string> };
   const slack: { post(text: string): Promise<void> };
   const pool: Pool;
+  const client: PoolClient;
+  const ticket: { id: string; text: string };
+  const session: { tenant: string; user: string; roles: string[] };
+  const plans: { of(tenant: string | null): Promise<{ premium: boolean }> };
+  const large: LanguageModelV4;
+  function paymentsClientFor(tenant: string | null): Promise<unknown>;
+  function userOf(request: Request): Promise<(User & { tenant: string; isOurOperator: boolean }) | undefined>;
   const app: Hono<{ Variables: { user: User } }>;
   function sessionOf(request: Request): Promise<User | undefined>;
 

@@ -107,7 +107,15 @@ export const stateCases: Cases = {
     assert.deepEqual([erased, before.row.sealed, more.length], ["erased", true, 250]);
     const items = [{ n: 1, keyHash: fingerprint("read"), body: null }, item(2, "unread")];
     const row = { ...(await kit.row("r")), sealed: false };
-    assert.deepEqual(run, { row, commits: ["c1", "c2"], items, inboxPosted: 2, inboxRead: 1 });
+    assert.deepEqual(run, {
+      row,
+      commits: ["c1", "c2"],
+      items,
+      inboxPosted: 2,
+      inboxRead: 1,
+      priority: 0,
+      urgent: false,
+    });
     const at = held.updatedAt;
     assert.deepEqual(await allOf(store, "records"), [
       { identity: "i", count: 1, last: { runId: "r", family: "f", at, count: 1 }, holder: null, erasedWith: null },
@@ -170,7 +178,7 @@ export const stateCases: Cases = {
       { n: 2, keyHash: fingerprint("unread"), body: "unread" },
     ];
     const row = { ...own, id: "r", createdAt: 5, delivered: "told", mark: { at: 7, quiet: true } };
-    const run = { row, commits: ['"\\ é 💥'], items, inboxPosted: 2, inboxRead: 1 };
+    const run = { row, commits: ['"\\ é 💥'], items, inboxPosted: 2, inboxRead: 1, priority: 3, urgent: false };
     const contents = {
       agents: [{ agent: "a", revisions: ["r1", "r2"], since: [1, 2] }],
       records: [
