@@ -239,3 +239,23 @@ test("a message that waits behind a blocked read does not make each look a commi
   await until(() => logged.includes("run.released"));
   expect((await runtime.get("r")).checkpoint).toEqual(checkpoint);
 });
+
+test.each(["before", "during"])("a reservation travels only with its counter (a move %s the export)", async (when) => {
+  const { agent } = desk({ quotas: refunds({ every: undefined }) }, () => Promise.reject(new Error("Reset.")));
+  const store = memoryStore();
+  let move: (() => Promise<unknown>) | undefined;
+  const load = async (...args) => {
+    const moving = move;
+    move = undefined;
+    await moving?.();
+    return store.load(...args);
+  };
+  const open = (on) => openRuntime({ agents: [agent], store: on });
+  const [from, to, third] = [await open(store), await open(memoryStore()), await open(memoryStore())];
+  const exporter = await open({ ...store, load });
+  await from.run(agent, "800", { id: "doubt" });
+  if (when === "before") await from.moveTo(to);
+  else move = () => from.moveTo(to);
+  await expect(third.import(await exporter.export("doubt"))).rejects.toMatchObject({ code: "RUN_NOT_MOVED" });
+  expect((await to.run(agent, "300")).reason.code).toBe("QUOTA_EXCEEDED");
+});

@@ -32,8 +32,6 @@ export async function exportRun(store: StoreClient, id: string, options: object)
 export async function* exportLines(store: StoreClient, id: string): AsyncGenerator<string, void> {
   const members: string[] = [];
   for await (const member of family(store, id)) members.push(member);
-  // A run that moved with its store is live in the other one, so no third store may take it.
-  const { movedTo } = await store.state();
   for (const [at, member] of members.entries()) {
     const reader = await JournalReader.open(store, member);
     const given = new Set<string>();
@@ -48,7 +46,9 @@ export async function* exportLines(store: StoreClient, id: string): AsyncGenerat
     }
     const { row } = reader.stored;
     checkedItems(reader.stored, reader.chain.run);
-    yield `${endLine(row.head, { moved: row.sealed && !movedTo, part: at + 1, parts: members.length })}\n`;
+    // A run that moved with its store is live there, so no third may take it. The move may have begun during this export.
+    const moved = row.sealed && !(await store.state()).movedTo;
+    yield `${endLine(row.head, { moved, part: at + 1, parts: members.length })}\n`;
   }
 }
 
