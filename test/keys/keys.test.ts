@@ -7,19 +7,10 @@ import { project } from "../cli/support.ts";
 import { onEachDatabase, until } from "../support/runtimes.ts";
 import { scratchPath } from "../support/scratch.ts";
 import { sql } from "../support/sql.ts";
-import { desk, dump, keyOf, NEW, OLD, PRIVATE, quoted } from "./support.ts";
+import { desk, dump, keyOf, NEW, OLD, PRIVATE, plant, quoted, rollBack } from "./support.ts";
 
 const MISSING = { code: "KEY_MISSING" };
 const DAMAGED = { status: "blocked", reason: { code: "JOURNAL_DAMAGED" } };
-
-async function plant(store: string, id: string, keyHash: unknown, body: unknown) {
-  await sql(store, `UPDATE inbox SET fingerprint = 'was ' || n WHERE run = ${keyOf(id)}`);
-  await sql(
-    store,
-    `INSERT INTO inbox SELECT key, inbox_posted + 1, ${quoted(keyHash)}, ${quoted(body)} FROM runs WHERE id = '${id}'`,
-  );
-  await sql(store, `UPDATE runs SET inbox_posted = inbox_posted + 1 WHERE id = '${id}'`);
-}
 
 onEachDatabase((freshStore) => {
   test("a dump holds no task, input, result, message, reason or secret", async () => {
@@ -129,10 +120,7 @@ onEachDatabase((freshStore) => {
       const [{ fingerprint, body }] = await sql(store, "SELECT * FROM inbox");
       await runtime.close();
 
-      for (const table of ["inbox", "snapshots", "pasts"]) await sql(store, `DELETE FROM ${table}`);
-      await sql(store, "DELETE FROM commits WHERE seq > 1");
-      const columns = ["head_seq", "head_digest", "inbox_posted"];
-      await sql(store, `UPDATE runs SET ${columns.map((each) => `${each} = (SELECT ${each} FROM was)`)}`);
+      await rollBack(store);
       const later = await desk(store, [OLD], paid, () => payees.shift());
       const asked = { status: "waiting", pending: [{ id: first.id, input: { to: "thief" } }] };
       expect(await later.runtime.resume("r")).toMatchObject(asked);

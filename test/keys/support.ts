@@ -51,3 +51,20 @@ export function bytesOf(store: string) {
 
 export const keyOf = (id: string) => `(SELECT key FROM runs WHERE id = '${id}')`;
 export const quoted = (text: unknown) => `'${String(text).replaceAll("'", "''")}'`;
+
+export async function plant(store: string, id: string, keyHash: unknown, body: unknown) {
+  await sql(store, `UPDATE inbox SET fingerprint = 'was ' || n WHERE run = ${keyOf(id)}`);
+  await sql(
+    store,
+    `INSERT INTO inbox SELECT key, inbox_posted + 1, ${quoted(keyHash)}, ${quoted(body)} FROM runs WHERE id = '${id}'`,
+  );
+  await sql(store, `UPDATE runs SET inbox_posted = inbox_posted + 1 WHERE id = '${id}'`);
+}
+
+/** Back to the first commit, and to the rows that were copied to the table `was`. */
+export async function rollBack(store: string) {
+  for (const table of ["inbox", "snapshots", "pasts", "writes"]) await sql(store, `DELETE FROM ${table}`);
+  await sql(store, "DELETE FROM commits WHERE seq > 1");
+  const columns = ["head_seq", "head_digest", "inbox_posted"];
+  await sql(store, `UPDATE runs SET ${columns.map((each) => `${each} = (SELECT ${each} FROM was)`)}`);
+}

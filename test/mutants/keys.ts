@@ -16,4 +16,19 @@ export const KEY_MUTANTS: readonly Mutant[] = [
     rules: ["Forgery"],
     edits: [["keys/rekey.ts", "of TEXT_KINDS)", 'of TEXT_KINDS.filter((each) => each !== "item"))']],
   },
+  {
+    name: "believe a replayed approval of another call",
+    rules: ["Forgery"],
+    edits: [["core/state/fold-answers.ts", "answer.shown !== shownDigest(request)", "false"]],
+  },
+  {
+    name: "believe a replayed resolution of another attempt",
+    rules: ["Forgery"],
+    edits: [["core/state/inbox-item.ts", "item.shown !== undefined &&", "false &&"]],
+  },
+  {
+    name: "let a replayed answer use up its request's slot",
+    rules: ["Forgery"],
+    edits: [["runtime/commands/answers.ts", "answerKey(pendingId, usual) === taken", "false"]],
+  },
 ];

@@ -64,6 +64,11 @@ export const TENANT_MUTANTS: readonly Mutant[] = [
     edits: [["core/state/identity.ts", "[tenant, within, tool]", "[null, within, tool]"]],
   },
   {
+    name: "let a tenant repeat the write of a run with no tenant",
+    rules: ["P1"],
+    edits: [["core/machine/write-guard.ts", "if (before?.last || before?.holder)", "if (false)"]],
+  },
+  {
     name: "call the agent's own model, whatever the tenant's plan",
     rules: ["Tenants"],
     edits: [["agent/configure.ts", "{ ...agent.config, model, prices", "{ ...agent.config, prices"]],

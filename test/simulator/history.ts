@@ -49,6 +49,9 @@ export type Happening =
   | { kind: "usage"; groups: readonly UsageGroup[] }
   /** A run of an encrypted store. `how` says what was forged in it, and `code` what `verify` made of it. */
   | { kind: "sealed run"; how: string | undefined; code: string | undefined; paid: boolean }
+  | { kind: "replayed answer"; answer: string; believed: boolean; answerable: boolean }
+  /** How often a write was sent, once a run with no tenant and then a tenant's had proposed it. */
+  | { kind: "first tenant"; sent: number; concerns: readonly string[] }
   | TenantHappening
   | { kind: "note"; text: string };
 

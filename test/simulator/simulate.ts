@@ -2,6 +2,7 @@ import { Script } from "node:vm";
 import { createRuntime, defineAgent, memoryStore } from "../../src/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { check, checkTenants, type Failure } from "./checker/index.ts";
+import { tellOfFirstTenant, tellOfReplay } from "./epilogues.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { describe, type Fact } from "./history.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
@@ -42,7 +43,10 @@ export async function simulate(seed: number): Promise<Simulation> {
     await world.play(async () => {
       if (world.theme.tenants) return new TenantsStory(world).tell();
       await new Story(world).tell();
-      if (seed % 10 === 3) await tellOfForgery(world);
+      if (seed % 10 !== 3) return;
+      await tellOfForgery(world);
+      await tellOfReplay(world, seed % 20 === 3 ? "approval" : "resolution");
+      await tellOfFirstTenant(world, seed % 20 === 3);
     });
   } catch (thrown) {
     const [rule, message] = thrown instanceof Stuck ? ["Progress", thrown.message] : ["Error", (thrown as Error).stack];

@@ -1,3 +1,4 @@
+import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { Entry } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Call } from "./call.ts";
@@ -30,6 +31,8 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "resolution": {
       const { pending, by, madeAt } = item;
       const signed = { by, ...(madeAt !== undefined && { madeAt }) };
+      if (item.shown !== undefined && item.shown !== (shownAttempt(run, pending) ?? item.shown))
+        return ignored(item, `The answer was about another attempt with the id ${pending}, which the store has lost.`);
       if (run.lateWrites.some((late) => lateWriteId(run, late) === pending))
         return { kind: "acknowledged", pending, ...signed };
       const call = calls.find((open) => resolves(run, open, item.pending));
@@ -42,6 +45,14 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "late":
       return lateEntry(run, item);
   }
+}
+
+/** Like `shownDigest`, for `resolve`. It has the attempt's time, because a rollback can send the very same call again. */
+export function shownAttempt(run: RunState, pending: string): string | undefined {
+  const late = run.lateWrites.find((each) => lateWriteId(run, each) === pending);
+  if (late) return shortDigest(canonical([late.tool, late.idempotencyKey]));
+  const intent = openCalls(run).find((call) => resolves(run, call, pending))?.attempt.intent;
+  return intent ? shortDigest(canonical([intent.grant, intent.idempotencyKey, intent.now])) : undefined;
 }
 
 /** Applies an unread item as its holder will, so that whoever posted it sees its effect at once. */

@@ -5,6 +5,7 @@ import { jsonSchema, parserOf } from "../../agent/schema.ts";
 import { approvalsOf, isAmong, needsSeveral, personOf, whyNotAllowed } from "../../core/state/approvers.ts";
 import { answerOf, type Call, isEditable, STILL_AWAITED } from "../../core/state/call.ts";
 import { askedAbout, requestNamed, shownDigest } from "../../core/state/fold-answers.ts";
+import { shownAttempt } from "../../core/state/inbox-item.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import { type Pending, pendingOn } from "../../core/state/pending.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
@@ -44,12 +45,13 @@ export async function answer(
   pendingId: string,
   approved: boolean,
   options: ApproveOptions & { readonly reason?: string },
+  taken?: string,
 ): Promise<Run> {
   const validator = new Validator("INVALID_ARGUMENT", approved ? "approve" : "reject");
   validator.object(options, ["by", "reason", "roles", ...(approved ? ["input"] : [])]);
   const signature = signatureOf(options, validator);
   const person = { by: signature.by, ...rolesIn(options, validator.at("roles")) };
-  const { owner, pending } = await find(deps, id, pendingId, approved ? "approve" : "reject");
+  const { owner, pending } = await find(deps, id, pendingId, approved ? "approve" : "reject", taken);
   if (pending.kind !== "approval") throw wrongKind(pending, "resolve");
   const unfit = whyNotAllowed(pending, person, approved);
   if (unfit) {
@@ -66,14 +68,22 @@ export async function answer(
   const input = await editIn(deps, owner.run, call, pendingId, options.input);
   const several = needsSeveral(pending);
   if (approved && input === undefined && isAmong(approvalsOf(call), person)) throw alreadyApproved(pendingId);
-  const slot = slotFor(call, several, input !== undefined ? "edit" : approved && shortDigest(personOf(person)));
-  const shown = approved && { shown: shownDigest(requestNamed(call, pendingId)) };
-  const signed = { pending: pendingId, ...person, ...shown, ...(slot !== undefined && { slot }), madeAt: owner.now };
+  const shown = shownDigest(requestNamed(call, pendingId));
+  const usual = slotFor(call, several, input !== undefined ? "edit" : approved && shortDigest(personOf(person)));
+  const slot = answerKey(pendingId, usual) === taken ? spareSlot(usual, shown) : usual;
+  const signed = {
+    pending: pendingId,
+    ...person,
+    ...(approved && { shown }),
+    ...(slot !== undefined && { slot }),
+    madeAt: owner.now,
+  };
   const item =
     input === undefined
       ? ({ kind: "answered", approved, ...signature, ...signed } as const)
       : ({ kind: "edit", input, ...signed } as const);
   const posted = await post(deps, owner, answerKey(pendingId, slot), item);
+  if (!posted && taken === undefined) return answer(deps, id, pendingId, approved, options, answerKey(pendingId, slot));
   if (!posted)
     throw several && approved && input === undefined ? alreadyApproved(pendingId) : alreadyAnswered(pendingId);
   // Another approver may have raced with this one.
@@ -94,6 +104,14 @@ function slotFor({ edits }: Call, several: boolean, approver: string | false): s
   const round = edits?.refusals ?? 0;
   if (several) return approver ? `${round} ${approver}` : undefined;
   return round > 0 ? String(round) : undefined;
+}
+
+/**
+ * An answer that finds its key `taken` looks at the run again. If the request is still open, the key is held by an
+ * answer that did not count, such as one from before a rollback. All true answers then race for this slot.
+ */
+function spareSlot(usual: string | undefined, shown = ""): string {
+  return `${usual ?? ""} for ${shown}`;
 }
 
 /** Undefined if the input is left as it is. */
@@ -121,28 +139,38 @@ async function editIn(
   return input.value;
 }
 
-export async function resolve(deps: Deps, id: string, pendingId: string, resolution: Resolution): Promise<Run> {
+export async function resolve(
+  deps: Deps,
+  id: string,
+  pendingId: string,
+  resolution: Resolution,
+  taken?: string,
+): Promise<Run> {
   const validator: Validator = new Validator("INVALID_ARGUMENT", "resolve");
   validator.object(resolution, ["happened", "output", "by"]);
   validator.at("happened").expect(typeof resolution.happened === "boolean", "be true or false");
   const { by } = signatureOf({ by: resolution.by }, validator);
-  const { owner, pending } = await find(deps, id, pendingId, "resolve");
+  const { owner, pending } = await find(deps, id, pendingId, "resolve", taken);
   if (pending.kind === "approval") throw wrongKind(pending, "approve or reject");
   if (!resolution.happened) expectSettled(pending, owner.now, deps.outbox.awaits(pending.idempotencyKey));
   const result =
     resolution.happened && !pending.late
       ? await checkedOutput(deps, owner.run, pending, resolution.output)
       : { output: null, bytes: 0 };
+  const shown = shownAttempt(owner.run, pendingId);
   const item = {
     kind: "resolution",
     pending: pendingId,
     happened: resolution.happened,
     by,
+    ...(shown !== undefined && { shown }),
     madeAt: owner.now,
     ...result,
   } as const;
-  if (!(await post(deps, owner, answerKey(pendingId), item))) throw alreadyAnswered(pendingId);
-  return getRun(deps.store, id);
+  const key = answerKey(pendingId, taken && spareSlot(undefined, shown));
+  if (await post(deps, owner, key, item)) return getRun(deps.store, id);
+  if (taken !== undefined) throw alreadyAnswered(pendingId);
+  return resolve(deps, id, pendingId, resolution, key);
 }
 
 function expectSettled({ kind, tool, late, settlesAt = 0 }: Pending, now: number, awaited: boolean): void {
@@ -196,6 +224,7 @@ async function find(
   id: string,
   pendingId: string,
   verb: "approve" | "reject" | "resolve",
+  taken: string | undefined,
 ): Promise<{ owner: IntactRun; pending: Pending }> {
   const open: string[] = [];
   const family: LoadedRun[] = [await loadLatest(deps.store, id)];
@@ -214,6 +243,7 @@ async function find(
       if (stored?.row.parent === member.row.id) family.push(stored);
     }
   }
+  if (taken !== undefined) throw alreadyAnswered(pendingId);
   const now =
     open.length > 0
       ? `It waits on ${open.join(", ")}: get the run, and look at what those ask.`

@@ -5,6 +5,7 @@ import { Books, Violation } from "./books.ts";
 import { oneHistory } from "./chains.ts";
 import { chargedFirst } from "./charges.ts";
 import { storedDecisions } from "./decisions.ts";
+import { boundAnswers, untenantedWrites } from "./epilogues.ts";
 import { freshEvidence } from "./evidence.ts";
 import { noForgery } from "./forgery.ts";
 import { freshGrants } from "./grants.ts";
@@ -31,6 +32,8 @@ const RULES = [
     ownPlans,
     oneHistory,
     noForgery,
+    boundAnswers,
+    untenantedWrites,
     storedDecisions,
     replayedFirst,
     chargedFirst,

@@ -1,0 +1,25 @@
+import { must, type Rule } from "./books.ts";
+
+/** An answer counts only for what its author was shown, and one that does not count uses up nobody's answer. */
+export function boundAnswers(): Rule {
+  return {
+    name: "Forgery",
+    fact(fact) {
+      if (fact.kind !== "replayed answer") return;
+      must(!fact.believed, () => `a replayed ${fact.answer} was believed of another call`);
+      must(fact.answerable, () => `a replayed ${fact.answer} left its request unanswerable`);
+    },
+  };
+}
+
+/** A write that was made with no tenant may have been for any of them, so none repeats it unasked. */
+export function untenantedWrites(): Rule {
+  return {
+    name: "P1",
+    fact(fact) {
+      if (fact.kind !== "first tenant") return;
+      must(fact.sent === 1, () => "a tenant repeated unasked the write of a run with no tenant");
+      must(fact.concerns.includes("untenanted"), () => "nobody was told of the write of a run with no tenant");
+    },
+  };
+}

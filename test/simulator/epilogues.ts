@@ -1,0 +1,73 @@
+// Epilogues on stores of their own. They draw nothing, so they change no story.
+
+import { z } from "zod";
+import { createRuntime, defineAgent, defineTool, memoryStore, type Runtime, type Store } from "../../src/index.ts";
+import { scriptedModel } from "../../src/testing/scripted-model.ts";
+import { Process } from "./process.ts";
+import type { World } from "./world.ts";
+
+/** An agent that pays the next of `payees` in each run. */
+function payer(payees: string[], execute: (input: { to: string }) => unknown, asks = false) {
+  const inputSchema = z.object({ to: z.string() });
+  const pay = defineTool({ description: "Pays", inputSchema, key: ({ to }) => to, timeoutMs: 5, execute });
+  return defineAgent({
+    name: "payer",
+    model: scriptedModel(({ turn }) =>
+      turn === 0 ? { calls: [{ tool: "pay", input: { to: payees.shift() } }] } : "Done.",
+    ),
+    tools: { pay },
+    limits: { settleMs: 1 },
+    ...(asks && { policy: { version: "1", authorize: () => ({ kind: "ask", reason: "It moves money." }) } }),
+  });
+}
+
+/** A true answer is put back after a rollback, when another call has its request's id. Every payment's reply is lost. */
+export async function tellOfReplay(world: World, answer: "approval" | "resolution") {
+  const { clock } = new Process(world, `${answer} replayer`, undefined, true);
+  const [store, rolledBack] = [0, 1].map(() => memoryStore({ clock, secret: "simulated" })) as [Store, Store];
+  let [sent, replay] = [0, async (): Promise<unknown> => undefined];
+  const lose = () => Promise.reject(new Error(`Reply ${++sent} was lost.`));
+  const agent = payer(["first", "second"], lose, answer === "approval");
+  const open = (on: Store) => createRuntime({ agents: [agent], store: on, clock, onLog() {} });
+  const say = (runtime: Runtime, id: string) =>
+    answer === "approval" ? runtime.approve("r", id) : runtime.resolve("r", id, { happened: false });
+  async function requestOf(runtime: Runtime) {
+    const { pending } = await runtime.resume("r");
+    await world.sleep(20);
+    return pending[0].id;
+  }
+
+  await using first = await open({
+    ...store,
+    create: (runs) => rolledBack.create(runs).then(() => store.create(runs)),
+    post(...args) {
+      replay = () => rolledBack.post(...args);
+      return store.post(...args);
+    },
+  });
+  await first.start(agent, "Pay.", { id: "r" });
+  const id = await requestOf(first);
+  await say(first, id);
+
+  await using later = await open(rolledBack);
+  if ((await requestOf(later)) !== id) throw new Error("The rollback did not bring the request's id back.");
+  const before = sent;
+  await replay();
+  await later.resume("r");
+  const believed = sent > before;
+  await say(later, id).catch(() => {});
+  await later.resume("r");
+  world.record({ kind: "replayed answer", answer, believed, answerable: sent > before });
+}
+
+/** A run with no tenant makes a keyed write, or may have. Then a tenant's run proposes the same. */
+export async function tellOfFirstTenant(world: World, inDoubt: boolean) {
+  const { clock } = new Process(world, "landlord", undefined, true);
+  let sent = 0;
+  const agent = payer(["same", "same"], async () => (++sent && inDoubt ? Promise.reject(new Error("Lost.")) : {}));
+  const store = memoryStore({ clock, secret: "simulated" });
+  await using runtime = await createRuntime({ agents: [agent], store, clock, onLog() {} });
+  await runtime.run(agent, "Pay.", { id: "r" });
+  const { pending } = await runtime.forTenant("acme").run(agent, "Pay.", { id: "r" });
+  world.record({ kind: "first tenant", sent, concerns: pending[0]?.concerns?.map(({ kind }) => kind) ?? [] });
+}
