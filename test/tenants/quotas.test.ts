@@ -1,3 +1,4 @@
+import { APICallError } from "@ai-sdk/provider";
 import { ask, defineAgent, memoryStore, ToolError } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
@@ -258,4 +259,26 @@ test.each(["before", "during"])("a reservation travels only with its counter (a 
   else move = () => from.moveTo(to);
   await expect(third.import(await exporter.export("doubt"))).rejects.toMatchObject({ code: "RUN_NOT_MOVED" });
   expect((await to.run(agent, "300")).reason.code).toBe("QUOTA_EXCEEDED");
+});
+
+test("a run that only its fallback's price kept out goes on once its own model is back", async () => {
+  let down = true;
+  const model = scriptedModel(() => {
+    if (!down) return "Done.";
+    throw new APICallError({ message: "Overloaded", url: "", requestBodyValues: {}, statusCode: 503 });
+  });
+  const agent = defineAgent({
+    name: "desk",
+    model,
+    prices: { input: 1, output: 1 },
+    maxOutputTokens: 1_000,
+    fallbacks: [{ model: scriptedModel(["Dear."]), prices: { input: 500, output: 500 } }],
+    quotas: { spend: { per: "store", max: 0.1, count: "usd" } },
+  });
+  const { runtime, clock } = await skippable(agent);
+  expect((await runtime.run(agent, "go", { id: "r" })).reason.code).toBe("QUOTA_EXCEEDED");
+  down = false;
+  clock.skip(3_600_000);
+  void runtime.work();
+  await until(async () => (await runtime.get("r")).status === "completed");
 });

@@ -9,7 +9,7 @@ import { act } from "./action.ts";
 import type { Clearance } from "./authorize.ts";
 import type { Draw } from "./quotas.ts";
 import { drawsOf, quotaExceeded } from "./quotas.ts";
-import type { Session } from "./session.ts";
+import { Block, type Session } from "./session.ts";
 import type { Bound } from "./throttles.ts";
 import { boundsOn } from "./throttles.ts";
 import type { Next } from "./wait.ts";
@@ -38,7 +38,10 @@ const isFull = (used: Used, bounds: readonly Bound[]): boolean =>
 /** Blocks the run unless a model call fits. */
 export function* expectRoom(session: Session, draws: readonly Draw[]): Steps {
   const over = overdrawn(session.readsFirst ? yield* read(session, draws) : new Map(), draws);
-  if (over) throw quotaExceeded(session, over);
+  if (!over) return;
+  const block = quotaExceeded(session, over);
+  // Its own model may come back and need less, so the run tries again as in any outage, and does not wait for this amount.
+  throw session.fallback ? new Block(block.reason, "time") : block;
 }
 
 /** As many of the calls as fit, which is none if the first is throttled. If a quota stops the first, the run is blocked. */
