@@ -67,13 +67,7 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
     name: "leave finished writes out of a compacted history",
     rules: ["P1"],
-    edits: [
-      [
-        "model/prompt.ts",
-        "listSummarizedWrites(this.run",
-        "listSummarizedWrites({ ...this.run, transcript: { exchanges: [] } }",
-      ],
-    ],
+    edits: [["model/finished-writes.ts", "exchange < upTo", "false"]],
   },
   {
     name: "reuse an approval under a new policy",

@@ -18,7 +18,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
       [
         "core/machine/authorize.ts",
         "messageConcerns([run, ...ancestors])",
-        "messageConcerns(program.has.receive ? ancestors : [run, ...ancestors])",
+        "messageConcerns(session.program.has.receive ? ancestors : [run, ...ancestors])",
       ],
     ],
   },
