@@ -56,8 +56,7 @@ export async function usage(store: StoreClient, options: UsageOptions): Promise<
     firstDay: Math.floor(from / DAY_MS),
     lastDay: Math.ceil(to / DAY_MS) - 1,
   });
-  const days = new Map<number, string>();
-  return groups.toSorted((a, b) => compare(a, b, groupBy)).map((group) => totalOf(group, groupBy, days));
+  return groups.toSorted((a, b) => compare(a, b, groupBy)).map(totalsBy(groupBy));
 }
 
 function timeOf(given: unknown, validator: Validator): number {
@@ -74,16 +73,33 @@ function compare(a: UsageGroup, b: UsageGroup, groupBy: readonly Dimension[]): n
   return 0;
 }
 
-function totalOf(group: UsageGroup, groupBy: readonly Dimension[], days: Map<number, string>): UsageTotal {
-  const total: Record<string, unknown> = {};
-  const { day = 0 } = group;
-  if (!days.has(day)) days.set(day, new Date(day * DAY_MS).toISOString().slice(0, 10));
-  for (const by of groupBy)
-    total[by] = by === "day" ? days.get(day) : by === "tenant" ? group.tenant || null : group[by];
-  if (group.priced > 0) total.usd = group.nanoUsd / 1e9;
-  total.tokens = group.tokens;
-  total.modelCalls = group.modelCalls;
-  total.toolCalls = group.toolCalls;
-  total.runs = group.runs;
-  return total as UsageTotal;
+function totalsBy(groupBy: readonly Dimension[]): (group: UsageGroup) => UsageTotal {
+  const days = new Map<number, string>();
+  // There may be hundreds of thousands. A copy that has all its keys at once takes half the memory of one that gains them.
+  const blank = (...figures: string[]): Record<string, unknown> =>
+    JSON.parse(
+      JSON.stringify(
+        Object.fromEntries(
+          [...groupBy, ...figures, "tokens", "modelCalls", "toolCalls", "runs"].map((key) => [key, null]),
+        ),
+      ),
+    );
+  const [priced, unpriced] = [blank("usd"), blank()];
+  return (group) => {
+    const total = group.priced > 0 ? { ...priced } : { ...unpriced };
+    const { tenant, day, agent, model } = group;
+    if (tenant) total.tenant = tenant;
+    if (day !== undefined) {
+      if (!days.has(day)) days.set(day, new Date(day * DAY_MS).toISOString().slice(0, 10));
+      total.day = days.get(day);
+    }
+    if (agent !== undefined) total.agent = agent;
+    if (model !== undefined) total.model = model;
+    if (group.priced > 0) total.usd = group.nanoUsd / 1e9;
+    total.tokens = group.tokens;
+    total.modelCalls = group.modelCalls;
+    total.toolCalls = group.toolCalls;
+    total.runs = group.runs;
+    return total as UsageTotal;
+  };
 }
