@@ -33,11 +33,8 @@ export function placeOf(
 ): Pick<WriteChange, "identity" | "call" | "erasedWith"> {
   const { tool, input, key, once = defaultOnce(key !== undefined) } = claimed;
   const within = once === "tenant" ? null : once === "run" ? familyOf(run) : run.id;
-  const identity = identityOf(
-    secret,
-    { ...wholeTenant(run.started.tenant), within },
-    { tool, input, key: once === "never" ? undefined : key },
-  );
+  const scope = { tenant: run.started.tenant ?? null, within };
+  const identity = identityOf(secret, scope, { tool, input, key: once === "never" ? undefined : key });
   return { identity, call: `${call.turn}-${call.index}`, erasedWith: within };
 }
 

@@ -75,7 +75,7 @@ function snapshotRecords(appends: readonly Append[]): string | undefined {
   return records.length > 0 ? JSON.stringify(records) : undefined;
 }
 
-function changeRecords(appends: readonly Append[]): string | undefined {
+export function changeRecords(appends: readonly Append[]): string | undefined {
   const changes = appends.flatMap(({ id, commit, writes = [] }, index) =>
     commit ? writes.map((change) => ({ change, place: index + 1, id })) : [],
   );

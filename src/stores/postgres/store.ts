@@ -13,6 +13,7 @@ import { groupFrom, monthOf } from "../usage.ts";
 import type { WriteRow } from "../writes.ts";
 import {
   appendColumns,
+  changeRecords,
   contentsRecord,
   newRunRecords,
   pageBytes,
@@ -185,7 +186,7 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
         appends.length === 1 &&
         only?.commit &&
         !only.release &&
-        !only.writes?.length &&
+        (only.writes?.length ?? 0) <= 1 &&
         !only.counters?.length &&
         !only.snapshot &&
         !only.shared?.length
@@ -201,6 +202,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
           progress,
           commit.text,
           usageRecords(appends),
+          synchronous,
+          changeRecords(appends),
         );
         if (now !== null) return { now, results: [{ kind: "stored", unread: [] }] };
       }

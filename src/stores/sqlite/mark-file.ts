@@ -1,5 +1,5 @@
 // The file beside a database that holds its high-water mark.
-import { closeSync, constants, fsyncSync, openSync, readFileSync, statSync, writeSync } from "node:fs";
+import { closeSync, constants, fsyncSync, openSync, readSync, statSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
 
@@ -14,6 +14,7 @@ const SLOT = { count: 16, quiet: 24, checksum: 28, bytes: 32 } as const;
 export class MarkFile {
   readonly #database: string;
   readonly #path: string;
+  readonly #bytes = Buffer.alloc(SLOTS * SLOT.bytes);
 
   constructor(database: string) {
     this.#database = database;
@@ -22,15 +23,19 @@ export class MarkFile {
 
   /** This database's highest level. "foreign" if the file holds only something else. */
   read(id: Uint8Array): Level | "missing" | "foreign" {
-    const bytes = unlessMissing(() => readFileSync(this.#path));
-    if (!bytes) return "missing";
-    const slots = Array.from({ length: Math.floor(bytes.length / SLOT.bytes) }, (_, n) => n * SLOT.bytes);
-    const countAt = (start: number): number => bytes.readDoubleLE(start + SLOT.count) || 0;
-    for (const start of slots.sort((a, b) => countAt(b) - countAt(a))) {
-      const level = { id, count: countAt(start), quiet: bytes[start + SLOT.quiet] === 1 };
-      if (slotOf(level).equals(bytes.subarray(start, start + SLOT.bytes))) return level;
+    const file = unlessMissing(() => openSync(this.#path, "r"));
+    if (file === undefined) return "missing";
+    const bytes = this.#bytes;
+    const size = closing(file, () => readSync(file, bytes, 0, bytes.length, 0));
+    let highest: Level | undefined;
+    // From the end, the counts fall but for one step up, so only two checksums are worked out.
+    for (let start = size - (size % SLOT.bytes) - SLOT.bytes; start >= 0; start -= SLOT.bytes) {
+      const count = bytes.readDoubleLE(start + SLOT.count) || 0;
+      if (highest && count <= highest.count) continue;
+      const level = { id, count, quiet: bytes[start + SLOT.quiet] === 1 };
+      if (slotOf(level).equals(bytes.subarray(start, start + SLOT.bytes))) highest = level;
     }
-    return "foreign";
+    return highest ?? "foreign";
   }
 
   /** Not flushed: it outlasts a kill, but not a power cut. A file that has gone is noticed by the next write. */
@@ -72,9 +77,9 @@ function unlessMissing<T>(use: () => T): T | undefined {
   }
 }
 
-function closing(file: number, use: () => unknown): void {
+function closing<T>(file: number, use: () => T): T {
   try {
-    use();
+    return use();
   } finally {
     closeSync(file);
   }

@@ -79,13 +79,31 @@ END $$;
 -- A plain append that has no company is spared the unpacking of a batch. Null if it is not that simple after all.
 CREATE OR REPLACE FUNCTION commit_plain(
   run_id text, held bigint, old_seq bigint, old_digest text, new_digest text, progress boolean, commit_text text,
-  spent json
+  spent json, synchronous boolean, write json
 ) RETURNS bigint ${ENTRY} AS $$
 DECLARE
   at bigint := now_ms();
   flushed text := flush_on_commit();
   run_key bigint;
+  change write_change;
+  kept identities;
 BEGIN
+  IF write IS NOT NULL THEN
+    PERFORM check_home(synchronous);
+    -- The run is locked before its record, as in a batch.
+    PERFORM FROM runs WHERE id = run_id AND ${isPlain("held", "old_seq", "old_digest")} FOR NO KEY UPDATE;
+    IF NOT FOUND THEN RETURN NULL; END IF;
+    change := json_populate_record(NULL::write_change, write -> 0);
+    LOOP
+      SELECT * INTO kept FROM identities WHERE identity = change.identity FOR NO KEY UPDATE;
+      EXIT WHEN FOUND;
+      INSERT INTO identities (identity, erased_with) VALUES (change.identity, change.erased_with)
+      ON CONFLICT DO NOTHING RETURNING * INTO kept;
+      EXIT WHEN FOUND;
+    END LOOP;
+    IF change.kind = 'claim' AND claim_holds(kept, change) IS NOT TRUE THEN RETURN NULL; END IF;
+    PERFORM change_records(ARRAY[change], at);
+  END IF;
   UPDATE runs SET head_seq = old_seq + 1, head_digest = new_digest, updated_at = at,
                   recoveries = CASE WHEN progress THEN 0 ELSE recoveries END
   WHERE id = run_id AND ${isPlain("held", "old_seq", "old_digest")}
