@@ -34,17 +34,17 @@ test.each([
   ["values", json],
   ["strings", text],
   ["arrays", fc.array(fc.constantFrom<Json>(0, 1, [0], { a: 1 }))],
-] as const)("a patch between any two %s gives what parsing would", (_, values: fc.Arbitrary<unknown>) => {
-  fc.assert(
+] as const)("a patch between any two %s gives what parsing would", async (_, values: fc.Arbitrary<unknown>) => {
+  await fc.assert(
     fc.property(values, values, (from, to) => void roundTrip(from, to)),
     SEEDED,
   );
 });
 
-test("a damaged patch, or one for another value, gives undefined or a sound value", () => {
+test("a damaged patch, or one for another value, gives undefined or a sound value", async () => {
   const swap = (value: Json, pick: () => boolean, other: Json): Json =>
     pick() ? other : Array.isArray(value) ? value.map((item) => swap(item, pick, other)) : value;
-  fc.assert(
+  await fc.assert(
     fc.property(json, json, json, fc.nat(12), (from, to, other, nth) => {
       let seen = 0;
       const patch = patchOf(stored(from), stored(to));
