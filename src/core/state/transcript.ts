@@ -1,6 +1,5 @@
 import { invariant } from "../../util/errors.ts";
 import { type Json, roughSize } from "../../util/json.ts";
-import type { Call } from "./call.ts";
 import type { PastCall } from "./past.ts";
 import type { RunState, Turn } from "./run.ts";
 
@@ -70,8 +69,4 @@ export function conversationOf(run: RunState, from: number = run.transcript.from
   invariant(from >= transcript.from, "the conversation is read only as far back as it is held");
   const open = exchangesOfTurn(turn).slice(Math.max(0, from - exchangeCount(run)));
   return transcript.exchanges.slice(from - transcript.from).concat(open);
-}
-
-export function callsIn(exchanges: readonly Exchange[]): Call[] {
-  return exchanges.flatMap((exchange) => (exchange.kind === "turn" ? exchange.turn.calls : []));
 }
