@@ -1,3 +1,4 @@
+import { SizedCache } from "../../util/sized-cache.ts";
 import { load, NO_COMMITS } from "../io/load-row.ts";
 import { loadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -15,7 +16,7 @@ const isWide = ({ children }: Run): boolean => children.length > MOST_CHILDREN;
  */
 export class TopRuns {
   /** Wide runs, without what their children add, by where each stood. Reading one costs as much as it has children. */
-  private readonly kept = new Map<string, Promise<Run>>();
+  private readonly kept = new SizedCache<Promise<Run>>(MOST_KEPT);
 
   async above(store: StoreClient, id: string): Promise<Run> {
     const asking = await getRun(store, id);
@@ -32,8 +33,7 @@ export class TopRuns {
     const { row, inboxPosted } = await load(store, id, NO_COMMITS);
     const place = [store.addressOf(id), row.head.digest, row.status, inboxPosted].join(" ");
     const view = kept.get(place) ?? loadLatest(store, id).then(viewOf);
-    kept.set(place, view);
-    if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value as string);
+    kept.set(place, view, 1);
     if (!(await view.then(isWide, () => false))) kept.delete(place);
     return view;
   }
