@@ -1,12 +1,12 @@
 import type { LanguageModelV4CallOptions, LanguageModelV4Message, SharedV4Warning } from "@ai-sdk/provider";
-import type { Attempted, ModelPlan, ModelReply } from "../core/machine/action.ts";
+import type { Attempted, Failure, ModelPlan, ModelReply } from "../core/machine/action.ts";
 import type { Observation } from "../core/machine/program.ts";
 import type { RunState } from "../core/state/run.ts";
 import { exchangeCount } from "../core/state/transcript.ts";
 import { clip, invariant } from "../util/errors.ts";
 import type { Secrets } from "../util/secrets/secrets.ts";
 import { failureIn, saidIn, withLargerCap } from "./ending.ts";
-import { type Failure, failureOf, overflow } from "./failure.ts";
+import { failureOf, overflow } from "./failure.ts";
 import { listSummarizedWrites } from "./finished-writes.ts";
 import { type LiveReply, Prompt, roomForWrites, SHARES } from "./prompt.ts";
 import { proposedCalls } from "./proposal.ts";

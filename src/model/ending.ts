@@ -1,6 +1,7 @@
 // What the way that a reply ended means.
+import type { Failure } from "../core/machine/action.ts";
 import { correctionOf, type Said, undeclaredCalls } from "../core/state/reply.ts";
-import { type Failure, overflow } from "./failure.ts";
+import { overflow } from "./failure.ts";
 import { ModelSettings } from "./settings.ts";
 import type { Reply } from "./stream.ts";
 import { counted } from "./usage.ts";

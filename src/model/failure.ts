@@ -1,9 +1,7 @@
-import type { ModelReply } from "../core/machine/action.ts";
+import type { Failure } from "../core/machine/action.ts";
 import type { ErrorCode } from "../util/codes.ts";
 import { KeelsonError, messageOf, type Reason, sentence } from "../util/errors.ts";
 import type { Secrets } from "../util/secrets/secrets.ts";
-
-export type Failure = Extract<ModelReply, { kind: "failed" }>;
 
 /** The AI SDK's errors are read by shape, as each provider package may have its own copy of their classes. */
 type ProviderError = {

@@ -139,6 +139,8 @@ export type ModelReply =
       readonly promptBytes?: number;
     };
 
+export type Failure = Extract<ModelReply, { kind: "failed" }>;
+
 export type AttemptResult =
   | { readonly kind: "returned"; readonly result: ToolResult }
   /** With `ended`, the tool is no longer at work on it. */

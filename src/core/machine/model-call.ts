@@ -5,7 +5,7 @@ import { invariant } from "../../util/errors.ts";
 import { hasUsdBudget } from "../state/budget.ts";
 import { MODEL_ATTEMPTS } from "../state/limits.ts";
 import type { ControlState } from "../state/run.ts";
-import { act, type ModelPlan, type ModelReply, type Steps } from "./action.ts";
+import { act, type Failure, type ModelPlan, type Steps } from "./action.ts";
 import { amountsOfModelCall, changeOf, drawsOf } from "./quotas.ts";
 import { expectRoom } from "./room.ts";
 import { Block, type Session } from "./session.ts";
@@ -73,8 +73,6 @@ export function expectPrices({ run, program, options }: Session, hasPrices: bool
   const message = `The run has a usd ${capped ? "budget" : "quota"}, and ${whose} has no prices to count it by. Add prices, then resume.`;
   throw new Block({ code: "PRICES_MISSING", message }, "code");
 }
-
-type Failure = Extract<ModelReply, { kind: "failed" }>;
 
 /** How long a run stays with a fallback before it tries its own model again. Each change of model costs the cached prompt. */
 const FALLBACK_MS = 60_000;
