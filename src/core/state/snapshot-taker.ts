@@ -37,10 +37,11 @@ const MOST_TURN_BYTES = 16 * 1024 * 1024;
 export class SnapshotTaker {
   /** What the store has of the past. Undefined if that is not known to be whole, so the next snapshot stores it afresh. */
   past: PastDigest | undefined;
-  /** The size of the latest snapshot, and of the journal when it was taken. */
+  /** The size of the latest snapshot. */
   size = 0;
   /** Where a wake folds from, if no later place is known. */
   wakeFrom = 0;
+  /** The size of the journal when the latest snapshot was taken. */
   private takenAt = 0;
   /** The snapshots from which a wake may yet fold, oldest first. */
   private places: Place[] = [];

@@ -38,7 +38,7 @@ export async function completePast(
 
 /**
  * The calls that a snapshot's digest covers, or undefined if the store does not have them whole. The pieces that this
- * process has read before are not read again, so a wake costs the same however many writes the run has made.
+ * process has read before are not read again while they stay in its cache.
  */
 export async function loadPast(
   store: StoreClient,
