@@ -213,7 +213,8 @@ export const entry = kinds({
   /**
    * With `keysByPosition`, its calls' idempotency keys are their ids, as they were in format 1. `rawFinish` is the
    * provider's word for an odd ending. `starved`: thinking took the output limit. `commentary` is there, even if
-   * empty, when the provider tells remarks on the way from the answer.
+   * empty, when the provider tells remarks on the way from the answer. `bytesPerToken` is what the provider's count of the
+   * prompt came to, if that has changed.
    */
   proposal: closed(
     { model: text, text, finish: text, calls: list(proposedCall), tokens: count },
@@ -226,6 +227,7 @@ export const entry = kinds({
       files: list(json),
       usd: amount,
       keysByPosition: flag,
+      bytesPerToken: amount,
     },
   ),
   /** `writes` lists, for the model, the writes that the summary stands in for. */

@@ -181,7 +181,9 @@ export class Conversation {
     if (!Array.isArray(calls)) return { usage, warnings, reply: { ...calls, spent: { tokens, usd } } };
     // A call that was given up on must leave nothing behind for the next.
     if (!abortSignal.aborted) this.remember(reply, prepared.size);
-    const { finish, text: _text, ...rare } = said;
+    const input = promptTokensOf(reply);
+    const bytesPerToken = input && this.window.calibration(prepared.size, input);
+    const { finish, text: _text, ...rare } = { ...said, ...(bytesPerToken && { bytesPerToken }) };
     return {
       usage,
       warnings,
@@ -218,12 +220,11 @@ export class Conversation {
     this.window = new ContextWindow(this.run, this.settings);
   }
 
-  private remember({ usage, parts, reasoned, reasoningBytes, extras, finish, rawFinish }: Reply, sent: Size): void {
-    // A provider that ran tools counts the prompt once for each of its own steps.
-    const input = extras.providerCalls ? undefined : counted(usage?.inputTokens?.total);
+  private remember(reply: Reply, sent: Size): void {
+    const { usage, parts, reasoned, reasoningBytes, extras, finish, rawFinish } = reply;
+    const input = promptTokensOf(reply);
     const output = counted(usage?.outputTokens?.total);
     this.measured = input && output !== undefined ? { tokens: input + output, bytes: sent.bytes } : undefined;
-    if (input) this.window.calibrate(sent, input);
     // What is shown of reasoning may be a short summary or nothing, yet all of it counts when it goes back.
     const hidden = counted(usage?.outputTokens?.reasoning) || (reasoned && output) || 0;
     const paused = finish === "other" && rawFinish === "pause_turn" && extras.providerCalls !== undefined;
@@ -272,6 +273,11 @@ export class Conversation {
     prompt.yieldToModel();
     return { prompt, room, rebuilt: !kept };
   }
+}
+
+/** A provider that ran tools counts the prompt once for each of its own steps, which says nothing of its size. */
+function promptTokensOf({ usage, extras }: Reply): number | undefined {
+  return extras.providerCalls ? undefined : counted(usage?.inputTokens?.total);
 }
 
 function isSame(a: Observation, b: Observation): boolean {

@@ -7,12 +7,13 @@ import { fits, plus, type Size, times } from "./size.ts";
 
 /** The guess, until the provider has counted a prompt. */
 const BYTES_PER_TOKEN = 3;
+/** A count that differs by less than this share is not worth storing. */
+const DRIFT = 0.05;
 
 /** How much history a model takes, going by the agent's `contextWindow` and by the prompts that it has refused. */
 export class ContextWindow {
   private readonly run: RunState;
   private readonly inputTokens: number;
-  private bytesPerToken = BYTES_PER_TOKEN;
 
   constructor(run: RunState, { agent, outputCap }: ModelSettings) {
     const { contextWindow = Infinity } = agent.config;
@@ -20,12 +21,17 @@ export class ContextWindow {
     this.inputTokens = Math.max(contextWindow - outputCap, contextWindow / 2);
   }
 
-  /** Learns from the provider's count of a prompt. */
-  calibrate(prompt: Size, tokens: number): void {
-    this.bytesPerToken = Math.min(5, Math.max(1, prompt.weight / tokens));
+  private get bytesPerToken(): number {
+    return this.run.bytesPerToken ?? BYTES_PER_TOKEN;
   }
 
-  /** The text of a room that a worker can also count on before it has called the model. */
+  /** What the run should go by after the provider's count of a prompt, if that is news. */
+  calibration(prompt: Size, tokens: number): number | undefined {
+    const counted = Math.min(5, Math.max(1, Math.floor((100 * prompt.weight) / tokens) / 100));
+    return this.inputTokens < Infinity && Math.abs(counted / this.bytesPerToken - 1) > DRIFT ? counted : undefined;
+  }
+
+  /** The text of a room that still fits when a change of model brings back the guess. */
   textSurelyIn({ bytes, weight }: Size): number {
     return Math.min(bytes, weight * Math.min(1, BYTES_PER_TOKEN / this.bytesPerToken));
   }

@@ -58,7 +58,7 @@ function* truncations(text: string) {
 
 test("the journal that is damaged below is whole to begin with", async () => {
   expect([await errorIn({}), verifyExport(small.exported).ok]).toEqual([undefined, true]);
-  expect([small.stored.commits.length, small.stored.inbox.length]).toEqual([7, 1]);
+  expect([small.stored.commits.length, small.stored.inbox.length]).toEqual([6, 1]);
 });
 
 describe.each([

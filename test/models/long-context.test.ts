@@ -1,4 +1,5 @@
-import { allow, ask, defineTool } from "keelson";
+import { allow, ask, defineAgent, defineTool } from "keelson";
+import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { ledgerAt } from "../support/ledger.ts";
@@ -218,4 +219,25 @@ test("the model sees both ends of a very large result, and the reducer all of it
   const [{ text }] = provider.requests[1].results;
   expect(text).toMatch(/^START .*\n\[cut: 398014 of 400014 bytes are left out here\]\n.* VERDICT$/);
   expect(text.isWellFormed() && Buffer.byteLength(text)).toBeLessThan(2_100);
+});
+
+test("a run that wakes goes by the provider's count of its prompts, and so summarises no earlier than one that never slept", async () => {
+  async function turnsBeforeSummary(sleeps: boolean) {
+    let [turns, first] = [0, 0];
+    const model = scriptedModel(({ prompt }) => {
+      const text = JSON.stringify(prompt);
+      if (text.includes("Summarise the conversation")) first ||= turns;
+      return { text: `${turns++} `.padEnd(2_000, "."), usage: { input: Math.ceil(text.length / 4.5), output: 1 } };
+    });
+    const reduce = () => ({ kind: first ? "complete" : sleeps ? "suspend" : "continue" });
+    const settings = { contextWindow: 16_000, maxOutputTokens: 1_000, limits: { turnsWithoutProgress: 100 } };
+    const agent = defineAgent({ name: "writer", model, reduce, ...settings });
+    const runtime = await openRuntime({ agents: [agent] });
+    let run = await runtime.run(agent, "Write.");
+    while (run.status === "suspended") run = await runtime.resume(run.id, { wake: true });
+    return first;
+  }
+  const awake = await turnsBeforeSummary(false);
+  expect(awake).toBeGreaterThan(22);
+  expect(await turnsBeforeSummary(true)).toBe(awake);
 });

@@ -3,6 +3,23 @@ import type { Mutant } from "./mutant.ts";
 
 export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
+    name: "result waits for a commit while the user's reducer runs",
+    rules: ["Results"],
+    edits: [
+      [
+        "core/machine/session.ts",
+        'program.ownStages.has("reduce") || program.ownStages.has("observe") || options.hasBase',
+        "false",
+      ],
+    ],
+  },
+  {
+    name: "result goes to the model past the inbox",
+    rules: ["Results"],
+    seed: 20,
+    edits: [["core/machine/model-call.ts", "holdsResults || counters.length > 0", "counters.length > 0"]],
+  },
+  {
     name: "dispatch before the Intent is acknowledged",
     rules: ["P2"],
     edits: [

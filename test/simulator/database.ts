@@ -230,6 +230,8 @@ export class Database {
       if (commit && !this.stored.has(commit.digest)) {
         this.copies.stored(append);
         this.commit(by, id, epoch, commit.text, commit.digest, snapshot);
+        if (answer.results[at].unread.length > 0)
+          world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
       }
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }

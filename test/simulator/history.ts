@@ -20,6 +20,8 @@ export type Happening =
   | { kind: "claim"; run: string; epoch: number; by: Origin }
   /** `commit` has its shared texts in place. */
   | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; snapshot?: NewSnapshot }
+  /** Follows a commit that was stored while the run's inbox had items that its holder had not read. */
+  | { kind: "left unread"; run: string; commit: Commit }
   | { kind: "post"; run: string; item: string }
   | { kind: "consumed"; run: string; through: number }
   | { kind: "damage"; run: string; how: string; seq?: number; item?: number }

@@ -120,7 +120,8 @@ export class Story {
       const top = this.database.families.get(run) as string;
       if (theme.parentsDamaged && top !== run && !people.calm && random.chance(0.15))
         world.after(0, undefined, () => void this.damageAfterMessage(top));
-      if (theme.childrenCancelled && top !== run && random.chance(this.hasWritten(run) ? 0.7 : 0.03))
+      const early = theme.childrenCancelled === "at any step" ? 0.2 : 0.03;
+      if (theme.childrenCancelled && top !== run && random.chance(this.hasWritten(run) ? 0.7 : early))
         world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");

@@ -23,6 +23,7 @@ import { awaitPermit, fitting } from "./room.ts";
 import { orBlock, type Session } from "./session.ts";
 import { fromLedger } from "./settle.ts";
 import { boundsOn, returnPermits, takePermits } from "./throttles.ts";
+import { resultsCanWait } from "./transition.ts";
 import type { Next, Wait } from "./wait.ts";
 import { delay } from "./wait.ts";
 
@@ -65,6 +66,7 @@ export function* dispatch(session: Session, all: readonly Clearance[]): Next {
   } else if (disputed) session.record({ kind: "unknown", call: first.index, cause: LOST_WRITE });
   else session.record(fromLedger(session, first, found));
   const goOn = calls.filter((call) => parkedUntil(call, session.now) === undefined);
+  if (resultsCanWait(session)) return undefined;
   if (openCalls(run).length === 0) session.prepay("reduce", "observe");
   else if (goOn.length > 0 && !calls.some((call) => hasBadResult(call) || (isInDoubt(call) && call.effect === "write")))
     session.prepay("authorize");
@@ -113,6 +115,8 @@ function* commitIntents(
           .flatMap((intent, at) => countersOf(session, batch[at] as Clearance, intent))
           .concat(drawn?.counters ?? [])
       : drawn?.counters;
+    const endsTurn = !intents[0]?.child && intents.length === openCalls(session.run).length;
+    if (endsTurn && session.goesStraightOn) session.prepay("reduce", "observe");
     if (yield* act({ do: "commit", tail: intents, claim: write?.claim, counters })) return intents;
     if (session.inbox.length === 0) {
       session.refused();

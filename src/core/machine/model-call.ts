@@ -17,7 +17,8 @@ export function* callModel(session: Session): Next {
   const { run, program } = session;
   if (run.retry && run.retry.at > session.now) return yield* waitUntil(session, run.retry.at);
   session.afford({ turns: run.turn ? 0 : 1 });
-  if (run.bytes > run.limits.journalBytes) throw journalFull(run);
+  const journalBytes = run.bytes + session.unstoredBytes;
+  if (journalBytes > run.limits.journalBytes) throw journalFull(journalBytes, run);
   expectPrices(session, program.has.prices, "the agent");
 
   const { value: observation, now } = yield* session.stage("observe", (input) => program.observe(input));
@@ -55,11 +56,15 @@ export function* callModel(session: Session): Next {
   const drawn = sharesBudget(run, [request]) ? yield* drawOnPools(session, [request]) : undefined;
   if (drawn && "wait" in drawn) return drawn.wait;
   const counters = draws.map((draw) => changeOf(run, draw)).concat(drawn?.counters ?? []);
-  if (counters.length === 0) session.record(request);
+  // Results that waited for this commit have not yet met the inbox, and a message may have come during their calls.
+  const holdsResults = session.draft.some(({ kind }) => kind === "observed");
+  const guarded = holdsResults || counters.length > 0;
+  if (!guarded) session.record(request);
   session.prepay(plan.summarize === undefined && program.tools.size > 0 ? "authorize" : "observe");
-  if (counters.length === 0) yield* session.flush();
+  if (!guarded) yield* session.flush();
   else if (!(yield* act({ do: "commit", tail: [request], counters }))) {
     session.refused();
+    if (holdsResults) yield* session.flush();
     return undefined;
   }
   session.observed = run.turn && { turn: run.turn.number, observation };
@@ -72,7 +77,7 @@ export function* callModel(session: Session): Next {
 }
 
 /** Budgets count neither states nor messages, and those fill a store too. */
-function journalFull({ bytes, limits }: ControlState): Block {
+function journalFull(bytes: number, { limits }: ControlState): Block {
   const message =
     `Its journal holds ${bytes} bytes, and limits.journalBytes is ${limits.journalBytes}. ` +
     "Raise that limit with extend, or cancel the run and start another.";

@@ -256,6 +256,22 @@ export class Session {
     this.drafted |= due;
   }
 
+  /** None of the user's code comes between a turn's last result and the next model call, so the two may share a commit. */
+  get goesStraightOn(): boolean {
+    const { run, program, options } = this;
+    if (program.ownStages.has("reduce") || program.ownStages.has("observe") || options.hasBase) return false;
+    return run.queue.length === 0 && !run.recheck && poolsOf(run).length === 0;
+  }
+
+  /** The size of the results that are only in the draft. */
+  get unstoredBytes(): number {
+    return this.run.usage.resultBytes - this.storedUsage.resultBytes;
+  }
+
+  hasPaidFor(...stages: Stage[]): boolean {
+    return stages.every((stage) => this.credits & bitOf(stage));
+  }
+
   private unpaid(stages: readonly Stage[]): StageSet {
     let room = this.run.budget.fuel - spentOrReserved(this.run).fuel;
     let due = 0;

@@ -108,7 +108,17 @@ export function answer(run: RunState, entry: EntryOf<"proposal" | "summary" | "u
     return;
   }
   expect(turn && modelCall.summarize === undefined, "a proposal answers a turn's model call");
-  const { kind: _kind, model: _model, tokens: _tokens, usd: _usd, calls, keysByPosition, ...said } = entry;
+  const {
+    kind: _kind,
+    model: _model,
+    tokens: _tokens,
+    usd: _usd,
+    calls,
+    keysByPosition,
+    bytesPerToken,
+    ...said
+  } = entry;
+  run.bytesPerToken = bytesPerToken || run.bytesPerToken;
   turn.reply = { ...said, plan: run.plan, by: "model" };
   run.prompted = run.received;
   turn.keysByPosition = keysByPosition === true;

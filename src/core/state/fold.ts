@@ -96,6 +96,7 @@ export function begin(started: EntryOf<"started">): RunState {
     failures: 0,
     retry: null,
     overflowBytes: null,
+    bytesPerToken: null,
     segment: newSegment(0),
     blocked: null,
     stalledAt: null,
@@ -309,6 +310,7 @@ function decision(run: RunState, entry: EntryOf<"decision">): void {
     run.retry = null;
     run.failures = 0;
     run.overflowBytes = null;
+    run.bytesPerToken = null;
     run.starvedReplies = 0;
     run.refusedTypes = [];
   }

@@ -4,7 +4,10 @@ import type { EntryOf } from "../../journal/entry.ts";
 import type { ErrorCode } from "../../util/codes.ts";
 import { clip, type Reason } from "../../util/errors.ts";
 
-export type Said = Omit<EntryOf<"proposal">, "kind" | "model" | "calls" | "tokens" | "usd" | "keysByPosition">;
+export type Said = Omit<
+  EntryOf<"proposal">,
+  "kind" | "model" | "calls" | "tokens" | "usd" | "keysByPosition" | "bytesPerToken"
+>;
 
 /** `note` asks the model for better. `reason` is what the run blocks with, if it never gives it. */
 export type Correction = { readonly note: string; readonly reason: Reason };

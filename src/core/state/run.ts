@@ -125,6 +125,8 @@ export type ControlState = {
   retry: { readonly at: number; readonly reason: Reason } | null;
   /** The size of the smallest prompt that the model refused as too long. */
   overflowBytes: number | null;
+  /** How much text this model counts as a token, once it is known. */
+  bytesPerToken: number | null;
 
   segment: Segment;
   blocked: EntryOf<"blocked"> | null;

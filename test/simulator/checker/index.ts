@@ -27,6 +27,7 @@ import { standingRejections } from "./rejections.ts";
 import { replayedFirst } from "./replays.ts";
 import { lostWrites } from "./restores.ts";
 import { namedWaits } from "./rests.ts";
+import { storedResults } from "./results.ts";
 import { recordedRetries } from "./retries.ts";
 import { configuredModels, fairShares, tenantsApart } from "./tenants.ts";
 import { oneRunATick } from "./ticks.ts";
@@ -56,6 +57,7 @@ const RULES = [
     readsNeedNobody,
     realApprovers,
     recordedRetries,
+    storedResults,
   ],
 ];
 
