@@ -165,7 +165,7 @@ export function agentOf(release: Release): Agent {
     ...(release.budget === "tight" && { budget: { toolCalls: TIGHT_TOOL_CALLS } }),
     name: "desk",
     tools: { ...tools, clerk: clerk.asTool({ description: "clerk" }), scout: scout.asTool({ description: "scout" }) },
-    base: ({ runId }) => surroundings.outside.readBase(runId),
+    ...(!release.baseless && { base: ({ runId }) => surroundings.outside.readBase(runId) }),
   });
   defined.set(name, agent);
   return agent;

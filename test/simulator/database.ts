@@ -7,6 +7,7 @@ import {
   type ScheduleChange,
   type Store,
 } from "../../src/index.ts";
+import type { Commit } from "../../src/journal/commit.ts";
 import { type RestorableStore, restorableStore } from "../../src/stores/memory.ts";
 import { Copies } from "./copies.ts";
 import { Damage } from "./damage.ts";
@@ -62,7 +63,7 @@ export class Database {
   poisoned: string | undefined;
   /** Who made the latest claim of each run. */
   private readonly holders = new Map<string, Process>();
-  onCommit: (run: string) => void = () => {};
+  onCommit: (run: string, commit: Commit) => void = () => {};
   private readonly world: World;
   private readonly disk: RestorableStore;
   private readonly copies: Copies;
@@ -246,7 +247,7 @@ export class Database {
     else this.leftByTheDead.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
     this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });
-    this.onCommit(run);
+    this.onCommit(run, commit);
   }
 
   /** An answer as the disk gives it back. */

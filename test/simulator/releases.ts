@@ -25,6 +25,8 @@ export type Release = { readonly [Part in keyof typeof OPTIONS]: (typeof OPTIONS
   readonly approvers?: true;
   /** Its code chooses every other turn: an email, which is the same one the third time. Only a theme sets this. */
   readonly pipeline?: true;
+  /** It has no `base`, so its sub-agents store a result with their next model call. Only a theme sets this. */
+  readonly baseless?: true;
 };
 
 export function firstRelease(random: Random): Release {

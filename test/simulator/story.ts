@@ -116,11 +116,12 @@ export class Story {
     this.outside.onStall = () => void world.after(0, undefined, () => fleet.workers.length < 3 && fleet.addWorker());
     // A message matters most when it crosses a plan, a commit or a dispatch.
     const chatter = theme.chatter ?? random.pick([0, 0, 0.03, 0.15]);
-    this.database.onCommit = (run) => {
+    this.database.onCommit = (run, { entries }) => {
       const top = this.database.families.get(run) as string;
       if (theme.parentsDamaged && top !== run && !people.calm && random.chance(0.15))
         world.after(0, undefined, () => void this.damageAfterMessage(top));
-      const early = theme.childrenCancelled === "at any step" ? 0.2 : 0.03;
+      const early =
+        theme.childrenCancelled === "in mid-call" && entries.some(({ kind }) => kind === "intent") ? 0.7 : 0.03;
       if (theme.childrenCancelled && top !== run && random.chance(this.hasWritten(run) ? 0.7 : early))
         world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;

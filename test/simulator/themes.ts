@@ -18,7 +18,7 @@ export type Theme = {
   /** A parent is sent a message and then damaged, while its child works. */
   readonly parentsDamaged?: true;
   /** A child is cancelled part of the way, perhaps after a write. */
-  readonly childrenCancelled?: true | "at any step";
+  readonly childrenCancelled?: true | "in mid-call";
   /** The story is that of tenants/story.ts. In a crowd, one tenant has started many runs before the others start any. */
   readonly tenants?: "few" | "crowd";
   /** The story is that of fan-out/story.ts, under this budget if one is given. With `changesKey`, a deploy does that. */
@@ -166,11 +166,12 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme>> = {
   19: { tools: ["ship"], rates: { "tool attempt slow": 0.8 }, disturbances: [], runs: 3, slowMs: 12_000 },
   20: {
     tools: ["clerk"],
+    release: { baseless: true },
     rates: { "hint lost": 0.9 },
     disturbances: [],
     runs: 3,
     turns: 2,
-    childrenCancelled: "at any step",
+    childrenCancelled: "in mid-call",
   },
   31: { fanOut: {}, rates: RESTORE.rates },
   32: { fanOut: { budget: { tokens: 1_200 } }, rates: { ...RESTORE.rates, "model hangs": 0.15 } },

@@ -51,7 +51,7 @@ export function ownPlans(books: Books): Rule {
       const parent = books.of(book.family);
       if (!WRITES.includes(tool) || wasUnreadable(parent, book) || (parent.deleted && parent !== book)) return;
       // A child has no base of its own, and reads its parent's.
-      const base = read.get(`${by.name} ${book.family}`);
+      const base = by.release?.baseless ? null : read.get(`${by.name} ${book.family}`);
       read.delete(`${by.name} ${book.family}`);
       must(base === plannedOn.get(book), () => `${op} was planned on ${plannedOn.get(book)}, and granted on ${base}`);
     },
