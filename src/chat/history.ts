@@ -1,5 +1,5 @@
 import type { Runtime } from "../runtime/api.ts";
-import { messagesOf } from "../runtime/queries/latest.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import type { AssistantMessage } from "../runtime/queries/messages.ts";
 import {
   type ChildAsks,
@@ -28,7 +28,7 @@ export async function uiMessages(runtime: Runtime, id: string, options: UIHistor
   // Only the last turn can wait on a child, so each turn is drawn once it is known whether another follows.
   let draw: ((childAsks?: ChildAsks) => void) | undefined;
   let calls: AssistantMessage["calls"] = [];
-  for await (const message of messagesOf(runtime, id)) {
+  for await (const message of internalsOf(runtime).messages(id)) {
     if (message.role === "user") {
       const own = users === 0 || options.by === undefined || message.by === options.by;
       // The first message is the prompt that was made of the task, which is written for the model.

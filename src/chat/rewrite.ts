@@ -2,9 +2,8 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { Runtime } from "../runtime/api.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import type { ChatState } from "../runtime/queries/chat-state.ts";
-import { REPLACE, type RuntimeWithLatest } from "../runtime/queries/latest.ts";
-import { replayOf } from "../runtime/queries/replay.ts";
 import { KeelsonError } from "../util/errors.ts";
 import type { ChatMessage, Delivery } from "./deliver.ts";
 import { type UIOptions, userParts } from "./parts.ts";
@@ -37,7 +36,7 @@ export async function rewrite(
     const chatStart = [state.labels.chatStart?.split(".")[0], chats.startTags(chat, message)[1]].join(".");
     edit = { content: task, labels: { chatStart } };
   }
-  await (chats.runtime as RuntimeWithLatest)[REPLACE](chat.runId, { ...plan, ...edit });
+  await internalsOf(chats.runtime).replace(chat.runId, { ...plan, ...edit });
   return number;
 }
 
@@ -66,7 +65,7 @@ export function differs(posted: unknown, stored: unknown, view: UIOptions): bool
 
 /** The messages that the run has read or will read, from number 1 on. */
 export async function sentTo(runtime: Runtime, id: string): Promise<Sent[]> {
-  const { entries, unread } = await replayOf(runtime, id);
+  const { entries, unread } = await internalsOf(runtime).replay(id);
   const read: Sent[] = [];
   let queue: Sent[] = [];
   for await (const entry of entries) {

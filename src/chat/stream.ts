@@ -1,5 +1,5 @@
 import type { Runtime } from "../runtime/api.ts";
-import { replayOf } from "../runtime/queries/replay.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import { checkOptions, childAsksOf, type UIOptions } from "./parts.ts";
 import { findStart } from "./reply-start.ts";
 import { ReplyStream } from "./reply-stream.ts";
@@ -30,7 +30,7 @@ export async function uiMessageStream(runtime: Runtime, id: string, options: UIS
   checkOptions("uiMessageStream", options, ["request", "onError"]);
   const { request, onError = console.error } = options;
   const { wanted, snapshot } = await findStart(runtime, id, request);
-  const { from, entries } = await replayOf(runtime, id, { snapshot });
+  const { from, entries } = await internalsOf(runtime).replay(id, { snapshot });
   const stream = new ReplyStream(from, wanted, options, request);
   const left = new AbortController();
 

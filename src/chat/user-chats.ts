@@ -2,8 +2,8 @@
 
 import { createHmac } from "node:crypto";
 import type { Runtime } from "../runtime/api.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import type { ChatState } from "../runtime/queries/chat-state.ts";
-import { CHAT_KEY, CHAT_STATE, type RuntimeWithLatest } from "../runtime/queries/latest.ts";
 import type { Labels } from "../stores/store.ts";
 import type { KnownViewer } from "../util/viewer.ts";
 
@@ -31,7 +31,7 @@ export class UserChats {
 
   static async of(whole: Runtime, agent: string, { by, tenant }: KnownViewer): Promise<UserChats> {
     const runtime = tenant === null ? whole : whole.forTenant(tenant);
-    return new UserChats(runtime, await (runtime as RuntimeWithLatest)[CHAT_KEY](), [agent, by]);
+    return new UserChats(runtime, await internalsOf(runtime).chatKey(), [agent, by]);
   }
 
   /** 128 bits that tell nothing of the user or the parts without the store's secret. */
@@ -56,7 +56,7 @@ export class UserChats {
     const first = `chat_${labels.chat}`;
     const idOf = (number: number): string => (number === 0 ? first : `${first}_${number}`);
     const stateOf = (number: number): Promise<ChatState | undefined> =>
-      (this.runtime as RuntimeWithLatest)[CHAT_STATE](idOf(number), messageId);
+      internalsOf(this.runtime).chatState(idOf(number), messageId);
     let number = await this.latestFork(first);
     // An erased run is in no list. Asking for it throws, so the chat never falls back to a run that was replaced.
     while (await stateOf(number + 1)) number++;
@@ -71,7 +71,7 @@ export class UserChats {
 
   /** Whether an edit has replaced its run since it was opened. */
   async hasMoved({ nextRunId }: Chat): Promise<boolean> {
-    return (await (this.runtime as RuntimeWithLatest)[CHAT_STATE](nextRunId)) !== undefined;
+    return (await internalsOf(this.runtime).chatState(nextRunId)) !== undefined;
   }
 
   /** A fork that an operator made has another id, and does not take the chat over. */

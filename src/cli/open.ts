@@ -1,6 +1,6 @@
 import type { Runtime, RuntimeOptions } from "../runtime/api.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import type { Log } from "../runtime/log.ts";
-import { READ_STATE, type RuntimeWithLatest } from "../runtime/queries/latest.ts";
 import { createRuntime } from "../runtime/runtime.ts";
 import { openStore } from "../stores/open.ts";
 import { Validator } from "../util/validator.ts";
@@ -24,9 +24,11 @@ export const withWholeStore: typeof withAnyRuntime = (cli, access, work, options
 
 /** A worker or a console would otherwise wait for keys that cannot come. Any other fault is for the command to meet. */
 async function expectKeys(runtime: Runtime): Promise<void> {
-  await (runtime as RuntimeWithLatest)[READ_STATE]().catch((thrown) => {
-    if (thrown?.code === "KEY_MISSING") throw thrown;
-  });
+  await internalsOf(runtime)
+    .readState()
+    .catch((thrown) => {
+      if (thrown?.code === "KEY_MISSING") throw thrown;
+    });
 }
 
 /** As `withWholeStore`, even if the keys do not fit the store. */

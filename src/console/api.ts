@@ -3,8 +3,7 @@ import { etag } from "hono/etag";
 import type { Runtime } from "../runtime/api.ts";
 import type { Resolution } from "../runtime/commands/answers.ts";
 import type { ForkOptions } from "../runtime/commands/fork.ts";
-import { latestHealth, latestOf, messagesOf, searchOf } from "../runtime/queries/latest.ts";
-import { replayOf } from "../runtime/queries/replay.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { type Ability, expectAble, type KnownViewer } from "../util/viewer.ts";
@@ -89,7 +88,7 @@ export function createApi(): Hono<Env> {
   }
 
   async function requestView(scope: Scope, id: string, pendingId: string, viewer: KnownViewer): Promise<RequestView> {
-    const { run } = await latestOf(scope.runtime, id);
+    const { run } = await internalsOf(scope.runtime).latest(id);
     const owner = run.pending.find((each) => each.id === pendingId)?.runId ?? id;
     if (owner !== id) return requestView(scope, owner, pendingId, viewer);
     const view = requestViewOf(run, await historyOf(scope.runtime, run, pendingId), pendingId, viewer);
@@ -115,7 +114,11 @@ export function createApi(): Hono<Env> {
   // Pages ask every few seconds, and mostly nothing has changed.
   api.get("*", etag());
   api.get("/viewer", (c) => c.json(c.var.viewer));
-  api.get("/store", async (c) => c.json<StoreView>({ restored: (await latestHealth(c.var.scope.runtime)).restored }));
+  api.get("/store", async (c) => {
+    const { runtime } = c.var.scope;
+    await internalsOf(runtime).readState();
+    return c.json<StoreView>({ restored: runtime.health().restored });
+  });
   api.get("/inbox", async (c) =>
     c.json(
       await inbox.page(
@@ -129,7 +132,12 @@ export function createApi(): Hono<Env> {
     c.json(await statuses.corrected(c.var.scope.runtime, await c.var.scope.runtime.summaries(listOptionsOf(c)))),
   );
   api.get("/search", async (c) =>
-    c.json(await statuses.corrected(c.var.scope.runtime, await searchOf(c.var.scope.runtime, c.req.query("q") ?? ""))),
+    c.json(
+      await statuses.corrected(
+        c.var.scope.runtime,
+        await internalsOf(c.var.scope.runtime).search(c.req.query("q") ?? ""),
+      ),
+    ),
   );
   api.get("/overview", async (c) =>
     c.json(await overviewOf(c.var.scope, Number(choiceOf(c, "days", ["30", "7", "90"])))),
@@ -178,11 +186,11 @@ export function createApi(): Hono<Env> {
   });
   run.get("/messages/:index", (c) => {
     const index = countOf(c.req.param("index"), "index") ?? 0;
-    return nth(c, messagesOf(c.var.scope.runtime, runIdOf(c)), index, "index");
+    return nth(c, internalsOf(c.var.scope.runtime).messages(runIdOf(c)), index, "index");
   });
   run.get("/entries/:position", async (c) => {
     const before = (countOf(c.req.param("position"), "position") ?? 1) - 1;
-    const { from, entries } = await replayOf(c.var.scope.runtime, runIdOf(c), { position: before });
+    const { from, entries } = await internalsOf(c.var.scope.runtime).replay(runIdOf(c), { position: before });
     return nth(c, entries, before, "position", from?.position);
   });
 

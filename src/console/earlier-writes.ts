@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { approvalsOf } from "../core/state/approvers.ts";
 import type { Call } from "../core/state/call.ts";
 import type { Concern } from "../journal/terms.ts";
-import { headsOf } from "../runtime/queries/latest.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import { replaysBack } from "../runtime/queries/replay.ts";
 import { Timeline, type TimelineCall } from "../runtime/queries/timeline.ts";
 import { inFieldOrder } from "../util/field-order.ts";
@@ -21,7 +21,7 @@ export class EarlierWrites {
   /** Undefined if the request is no repeat, or the run that made the write is gone or cannot be read. */
   async of(scope: Scope, pending: Pending): Promise<EarlierWrite | undefined> {
     const repeat = pending.concerns?.find((concern) => concern.kind === "repeat");
-    const [head] = repeat ? await headsOf(scope.runtime, [repeat.runId]) : [];
+    const [head] = repeat ? await internalsOf(scope.runtime).heads([repeat.runId]) : [];
     if (!repeat || !head) return undefined;
     const key = `${cacheKey(scope.tenant, pending.runId)} ${pending.id}`;
     try {

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Status } from "../core/state/status.ts";
 import type { Runtime } from "../runtime/api.ts";
-import { headsOf, type Latest, latestOf, waitingOf } from "../runtime/queries/latest.ts";
+import { internalsOf } from "../runtime/internals.ts";
+import type { Latest } from "../runtime/queries/latest.ts";
 import { remedyFor } from "../runtime/queries/remedy.ts";
 import { notACursor } from "../stores/cursor.ts";
 import type { RunHead } from "../stores/store.ts";
@@ -45,7 +46,7 @@ export class Inbox {
     const seen = new Set<string>();
     let after: WaitingRun | undefined = from;
     for (let lists = 0; after && items.length < PAGE && lists < MOST_LISTS; lists++) {
-      const found = await waitingOf(runtime, { status, after, limit: PAGE + 1 });
+      const found = await internalsOf(runtime).waiting({ status, after, limit: PAGE + 1 });
       // A run that was released anew meanwhile may be met twice.
       const runs = found.slice(0, PAGE).filter(({ id }) => !seen.has(id));
       items.push(...(await itemsOf(runs)));
@@ -79,7 +80,7 @@ export class Inbox {
 
   private async read(runtime: Runtime, id: string, key: string): Promise<readonly Needed[]> {
     try {
-      return itemsIn(await latestOf(runtime, id));
+      return itemsIn(await internalsOf(runtime).latest(id));
     } catch (thrown) {
       this.known.drop(key);
       if (thrown instanceof KeelsonError && thrown.code === "RUN_DELETED") return [];
@@ -115,7 +116,8 @@ async function headsByAddress(runtime: Runtime, runs: readonly WaitingRun[]): Pr
   const heads = new Map<string, RunHead>();
   for (const [tenant, group] of Map.groupBy(runs, ({ id }) => tenantOf(id))) {
     const ids = group.map(({ id }) => idOf(id));
-    for (const head of await headsOf(viewFor(runtime, tenant), ids)) heads.set(addressOf(tenant, head.id), head);
+    for (const head of await internalsOf(viewFor(runtime, tenant)).heads(ids))
+      heads.set(addressOf(tenant, head.id), head);
   }
   return heads;
 }

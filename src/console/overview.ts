@@ -1,5 +1,5 @@
 import { DAY_MS } from "../core/state/spending.ts";
-import { quotasOf } from "../runtime/queries/latest.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import type { UsageTotal } from "../runtime/queries/usage.ts";
 import type { Schedule } from "../runtime/schedules/record.ts";
 import type { NamedSpend, Overview, QuotaUse, ScheduleBrief, Spend, Top } from "./overview-types.ts";
@@ -14,7 +14,7 @@ export async function overviewOf({ runtime, tenant }: Scope, days: number): Prom
   // Prices can differ by tenant, day, agent and model, so only groups this fine show what went uncounted.
   const [daily, quotas, schedules] = await Promise.all([
     runtime.usage({ ...period, groupBy: ["tenant", "day", "agent", "model"] }),
-    quotasOf(runtime),
+    internalsOf(runtime).quotas(),
     runtime.schedules(),
   ]);
   const ofDay = Map.groupBy(daily, ({ day }) => day);

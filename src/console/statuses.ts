@@ -1,5 +1,5 @@
 import type { Runtime } from "../runtime/api.ts";
-import { latestOf } from "../runtime/queries/latest.ts";
+import { internalsOf } from "../runtime/internals.ts";
 import { KeelsonError } from "../util/errors.ts";
 import type { RunSummary, Status } from "./api-types.ts";
 import { LruCache } from "./lru-cache.ts";
@@ -24,7 +24,7 @@ export class Statuses {
     const known = this.known.peek(key);
     if (known && Date.now() - known.at < (status === "running" ? RUNNING_TRUSTED_MS : TRUSTED_MS)) return known.status;
     try {
-      const { run } = await latestOf(tenant === null ? runtime : runtime.forTenant(tenant), id);
+      const { run } = await internalsOf(tenant === null ? runtime : runtime.forTenant(tenant)).latest(id);
       this.known.drop(key);
       return this.known.use(key, () => ({ at: Date.now(), status: run.status })).status;
     } catch (thrown) {

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Runtime } from "../runtime/api.ts";
-import { type Latest, latestOf } from "../runtime/queries/latest.ts";
+import { internalsOf } from "../runtime/internals.ts";
+import type { Latest } from "../runtime/queries/latest.ts";
 import { CachedRead } from "./cached-read.ts";
 import { TimelineItems } from "./timeline-items.ts";
 
@@ -21,7 +22,7 @@ export class WatchedRun {
 
   /** `onFault` is told when the run can no longer be followed. */
   constructor(runtime: Runtime, id: string, onFault: () => void) {
-    this.lastRun = new CachedRead(() => latestOf(runtime, id));
+    this.lastRun = new CachedRead(() => internalsOf(runtime).latest(id));
     this.begin = () => {
       const following = this.follow(runtime, id);
       following.catch(onFault);

@@ -34,6 +34,8 @@ import { Presence } from "./fleet/presence.ts";
 import { type WorkOptions, workerBounds } from "./fleet/work-options.ts";
 import { Worker } from "./fleet/worker.ts";
 import { forbidden } from "./forbidden.ts";
+import type { RuntimeWithInternals } from "./internals.ts";
+import { INTERNALS } from "./internals.ts";
 import { load, NO_COMMITS } from "./io/load-row.ts";
 import { intact, loadRun } from "./io/load-run.ts";
 import { Outbox } from "./io/outbox.ts";
@@ -43,22 +45,7 @@ import { faultOf, shielded } from "./log.ts";
 import { settingsFrom } from "./options.ts";
 import { chatKey, chatState } from "./queries/chat-state.ts";
 import { events, journal } from "./queries/events.ts";
-import {
-  CHAT_KEY,
-  CHAT_STATE,
-  HEADS,
-  LATEST,
-  MESSAGES,
-  PROMPT,
-  QUOTAS,
-  READ_STATE,
-  REPLACE,
-  REPLAY,
-  type RuntimeWithLatest,
-  readLatest,
-  SEARCH,
-  WAITING,
-} from "./queries/latest.ts";
+import { readLatest } from "./queries/latest.ts";
 import { list, summaries } from "./queries/listing.ts";
 import { messages, readMessages } from "./queries/messages.ts";
 import { quotaUses } from "./queries/quotas.ts";
@@ -89,21 +76,8 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
   await notifier.subscribe();
   const feed = new Feed(store, clock, (address) => leases.holds(address));
   const [stages, closing] = [new StageRunner(clock), new Stopper()];
-  const driver = { agents, store, clock, leases, presence, outbox, notifier, stages, feed, log };
-  const drive: DriveRun = (lease, given) => driveRun(driver, lease, given);
-
-  const working = {
-    agents,
-    store,
-    clock,
-    leases,
-    presence,
-    stages,
-    log,
-    driveRun: drive,
-    notifier,
-  };
-
+  const driver = { agents, store, clock, leases, presence, outbox, notifier, stages, feed, log, closing };
+  const parts = { ...driver, driveRun: ((lease, given) => driveRun(driver, lease, given)) satisfies DriveRun };
   const busy = new Set<Promise<unknown>>();
   let closed: Promise<void> | undefined;
   let drained = false;
@@ -170,13 +144,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
 
   function viewOf(store: StoreClient): Runtime {
     const { tenant } = store;
-    const starting = { agents, store, clock, leases, presence, stages, driveRun: drive };
-    const steering = { agents, store, clock, stages, leases, outbox, driveRun: drive };
+    const deps = { ...parts, store };
     /** For a method that concerns the whole store. */
     const wholeStore = <Method>(name: string, method: Method): Method | (() => Promise<never>) =>
       tenant === null ? method : () => Promise.reject(forbidden(name));
 
-    const runtime: RuntimeWithLatest = {
+    const runtime: RuntimeWithInternals = {
       forTenant(name) {
         argument("forTenant").at("name").name(name);
         if (tenant !== null && name !== tenant) throw forbidden("forTenant with another name");
@@ -187,12 +160,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
           throw transactionRefused("run cannot drive a run that is not committed yet. Use start with the transaction.");
         argument("run").object(given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
         return driving(given, (how) =>
-          start(starting, registered(agents, agent), task, given, { ...how, explicit: false }),
+          start(deps, registered(agents, agent), task, given, { ...how, explicit: false }),
         );
       }) as Runtime["run"],
       start: operation(async (agent, task, given = {}) => {
         argument("start").object(given, ["id", "budget", "labels", "priority", "transaction"]);
-        return start(starting, registered(agents, agent), task, given);
+        return start(deps, registered(agents, agent), task, given);
       }) as Runtime["start"],
       resume: operation(async (id, given = {}) => {
         argument("resume").object(given, ["agent", "expect", "wake", "signal", "onEvent"]);
@@ -202,9 +175,9 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
           .expect(typeof wake === "boolean", "be true or false");
         if (given.agent)
           expectAgent(id, (await load(store, id, NO_COMMITS)).row.agent, registered(agents, given.agent));
-        return driving(given, (how) => resume(starting, id, { ...how, explicit: true, wake, expect: given.expect }));
+        return driving(given, (how) => resume(deps, id, { ...how, explicit: true, wake, expect: given.expect }));
       }) as Runtime["resume"],
-      fork: operation((id, given) => fork(steering, id, given)),
+      fork: operation((id, given) => fork(deps, id, given)),
       get: operation(async (id, given = {}) => {
         argument("get").object(given, ["agent"]);
         const { agent } = given;
@@ -213,47 +186,35 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
         return run;
       }) as Runtime["get"],
 
-      approve: operation((id, pendingId, given = {}) => answer(steering, id, pendingId, true, given)),
-      reject: operation((id, pendingId, given = {}) => answer(steering, id, pendingId, false, given)),
-      resolve: operation((id, pendingId, resolution) => resolve(steering, id, pendingId, resolution)),
-      complete: operation((id, key, result) => complete({ ...steering, log }, id, key, result)),
-      send: operation((id, message, given = {}) => send(steering, id, message, given)),
-      extend: operation((id, extension) => extend(steering, id, extension)),
-      retry: operation((id, given = {}) => retry(steering, id, given)),
-      interrupt: operation((id, given = {}) => interrupt(steering, id, given)),
-      cancel: operation((id, given = {}) => cancel(steering, id, given)),
+      approve: operation((id, pendingId, given = {}) => answer(deps, id, pendingId, true, given)),
+      reject: operation((id, pendingId, given = {}) => answer(deps, id, pendingId, false, given)),
+      resolve: operation((id, pendingId, resolution) => resolve(deps, id, pendingId, resolution)),
+      complete: operation((id, key, result) => complete(deps, id, key, result)),
+      send: operation((id, message, given = {}) => send(deps, id, message, given)),
+      extend: operation((id, extension) => extend(deps, id, extension)),
+      retry: operation((id, given = {}) => retry(deps, id, given)),
+      interrupt: operation((id, given = {}) => interrupt(deps, id, given)),
+      cancel: operation((id, given = {}) => cancel(deps, id, given)),
 
-      schedule: operation((agent, task, given) => schedule(starting, registered(agents, agent), task, given)),
+      schedule: operation((agent, task, given) => schedule(deps, registered(agents, agent), task, given)),
       unschedule: operation((id) => unschedule(store, id)),
       schedules: operation(() => schedules(store)),
 
-      list: operation((given = {}) => list({ store, clock }, given)),
+      list: operation((given = {}) => list(deps, given)),
       summaries: operation((given = {}) => summaries(store, given)),
       writes: operation((given = {}) => writes(store, given)),
       usage: operation((given: object = {}) => usage(store, given)) as Runtime["usage"],
       journal: operation((id) => journal(store, id)),
       messages: operation((id) => messages(store, id)),
-      [MESSAGES]: (id) => stepwise(readMessages(store, id)),
-      [REPLAY]: operation((id, at) => openReplay(store, id, at)),
-      [PROMPT]: operation((id, turn) => turnPrompt(store, id, turn)),
-      [CHAT_KEY]: operation(() => chatKey(store)),
-      [CHAT_STATE]: operation((id, messageId) => chatState(store, id, messageId)),
-      [REPLACE]: operation((id, replacement) => replace(steering, id, replacement)),
-      [LATEST]: operation((id) => readLatest(store, id)),
-      [SEARCH]: operation((text) => search(store, text)),
-      [QUOTAS]: operation(() => quotaUses(store)),
-      [WAITING]: operation((query) => store.waiting(query)),
-      [HEADS]: operation((ids) => store.heads(ids)),
-      [READ_STATE]: operation(async () => void (await store.state())),
       checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
       events(id, given = {}) {
         if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);
-        return events({ store, feed, closing }, id, given);
+        return events(deps, id, given);
       },
 
-      check: operation((given = {}) => check({ agents, store, clock, stages, outbox, closing }, given)),
-      backtest: operation((given = {}) => backtest({ agents, clock, stages, closing }, store, given)),
-      verify: operation((id) => verify({ store, clock }, id)),
+      check: operation((given = {}) => check(deps, given)),
+      backtest: operation((given = {}) => backtest(deps, store, given)),
+      verify: operation((id) => verify(deps, id)),
       export: operation((id, given: object = {}) => exportRun(store, id, given)),
       exportStream: (id) => stepwise(exportLines(store, id)),
       import: operation((text) => importRuns(store, argument("import").text(text, 2 ** 29))),
@@ -264,17 +225,17 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       ),
       confirmRestore: wholeStore(
         "confirmRestore",
-        operation((given = {}) => confirmRestore({ store, log }, given)),
+        operation((given = {}) => confirmRestore(deps, given)),
       ),
-      prune: operation((given) => prune({ store, clock }, given)),
-      delete: operation((id) => deleteRun({ store, leases }, id)),
+      prune: operation((given) => prune(deps, given)),
+      delete: operation((id) => deleteRun(deps, id)),
 
       work: wholeStore(
         "work",
         operation(async (given: WorkOptions = {}) => {
           const bounds = workerBounds(given, clock);
           argument("work").expect(agents.size > 0, "be called on a runtime that has agents");
-          return closing.or(given.signal, (stopper) => new Worker(working, bounds).work(stopper));
+          return closing.or(given.signal, (stopper) => new Worker(parts, bounds).work(stopper));
         }),
       ) as Runtime["work"],
       health() {
@@ -292,6 +253,20 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       },
       close: wholeStore("close", close),
       [Symbol.asyncDispose]: tenant === null ? close : async () => {},
+      [INTERNALS]: {
+        latest: operation((id) => readLatest(store, id)),
+        messages: (id) => stepwise(readMessages(store, id)),
+        replay: operation((id, from = { snapshot: 0 }) => openReplay(store, id, from)),
+        prompt: operation((id, turn) => turnPrompt(store, id, turn)),
+        search: operation((text) => search(store, text)),
+        quotas: operation(() => quotaUses(store)),
+        heads: operation((ids) => store.heads(ids)),
+        waiting: operation((query) => store.waiting(query)),
+        readState: operation(async () => void (await store.state())),
+        chatKey: operation(() => chatKey(store)),
+        chatState: operation((id, messageId) => chatState(store, id, messageId)),
+        replace: operation((id, replacement) => replace(deps, id, replacement)),
+      },
     };
     clients.set(runtime, store);
     return runtime;

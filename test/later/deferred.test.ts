@@ -2,7 +2,7 @@ import { allow, ask, defer, defineAgent, RetryLater, uiMessages } from "keelson"
 import { scriptedModel } from "keelson/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { latestOf } from "../../src/runtime/queries/latest.ts";
+import { internalsOf } from "../../src/runtime/internals.ts";
 import { calls, codesOf, entriesOf, gate, lapse, tool } from "../runtime/kit.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
 import { bank, failsWith, HOUR_MS } from "./support.ts";
@@ -129,7 +129,7 @@ describe("a webhook", () => {
     async (result) => {
       const { run, complete, remote } = await bank({ outputSchema });
       await run();
-      const views = [await complete(result), await remote.messages("r"), await latestOf(remote, "r")];
+      const views = [await complete(result), await remote.messages("r"), await internalsOf(remote).latest("r")];
       expect(JSON.stringify(views)).not.toContain("hidden");
       expect(views[1].at(-1).calls[0]).not.toHaveProperty("output");
     },
@@ -204,7 +204,7 @@ describe("at its timeout", () => {
     clock.skip(PAST_SETTLING_MS);
     const [{ id }] = (await resume()).pending;
     await remote.resolve("r", id, { happened: true, output: { ref: `T-1 ${apiKey}`, internal: "hidden" } });
-    expect(JSON.stringify([await remote.messages("r"), await latestOf(remote, "r")])).not.toContain("hidden");
+    expect(JSON.stringify([await remote.messages("r"), await internalsOf(remote).latest("r")])).not.toContain("hidden");
     const [, reply] = await uiMessages(remote, "r", { output: ({ output }) => output });
     expect(reply.parts.at(-1)).toMatchObject({ state: "output-available", output: null });
     expect(codesOf(await resume())).toEqual(["ok"]);

@@ -3,7 +3,7 @@ import { allow, ask, defineTool } from "keelson";
 import { type Script, scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { turnPromptOf } from "../../src/runtime/queries/turn-prompt.ts";
+import { internalsOf } from "../../src/runtime/internals.ts";
 import { mockProvider, SECRET } from "../support/provider.ts";
 import { openRuntime } from "../support/runtimes.ts";
 import { desk, lookup, refund } from "./support.ts";
@@ -31,7 +31,7 @@ function recording(script: Extract<Script, (...args: never) => unknown>) {
 async function expectShownAsSent(store: string, sent) {
   const reader = await openRuntime({ store });
   for (const [at, request] of sent.entries()) {
-    const { model, instructions, messages, tools, gaps } = await turnPromptOf(reader, "r", at + 1);
+    const { model, instructions, messages, tools, gaps } = await internalsOf(reader).prompt("r", at + 1);
     const prompt = [{ role: "system", content: instructions }, ...messages];
     expect(plain({ modelId: model, prompt, tools }), `turn ${at + 1}`).toEqual(request);
     expect(gaps).toEqual([]);
@@ -78,7 +78,7 @@ test("a turn of format 1 says that it may not be exact", async () => {
   const runtime = await openRuntime({});
   await runtime.import(readFileSync(new URL("../fixtures/format-1/runs.jsonl", import.meta.url), "utf8"));
 
-  const { messages, gaps } = await turnPromptOf(runtime, "completed", 2);
+  const { messages, gaps } = await internalsOf(runtime).prompt("completed", 2);
 
   expect([messages.map(({ role }) => role), gaps]).toEqual([["user", "assistant", "tool"], ["format-1"]]);
 });
@@ -118,7 +118,7 @@ test.each(["anthropic", "responses", "chat", "kimi"] as const)(
     const said = ({ items }) =>
       items.filter(({ kind }) => kind !== "reasoning").map(({ kind, text, id }) => ({ kind, text, id }));
     for (const [at, request] of sent.entries()) {
-      const shown = await turnPromptOf(runtime, "r", at + 1);
+      const shown = await internalsOf(runtime).prompt("r", at + 1);
       const prompt = [{ role: "system", content: shown.instructions }, ...shown.messages];
       const { stream } = await echo.model(api).doStream({ prompt, tools: shown.tools, maxOutputTokens: 100 });
       await Array.fromAsync(stream);

@@ -2,6 +2,7 @@
 import { createConsole } from "keelson/console";
 import { expect, test } from "vitest";
 import { createApi } from "../../src/console/api.ts";
+import { INTERNALS } from "../../src/runtime/internals.ts";
 import { addressOf } from "../../src/util/address.ts";
 import { onEachDatabase, openRuntime } from "../support/runtimes.ts";
 import { shops } from "./support.ts";
@@ -102,18 +103,18 @@ function argumentsOf({ ids, pendings, key, shop, exported, cursor, wholeCursor, 
     health: [[]],
     close: [[]],
     "Symbol(Symbol.asyncDispose)": [[]],
-    "Symbol(keelson.latest)": byId(),
-    "Symbol(keelson.prompt)": byId(1),
-    "Symbol(keelson.messages)": byId(),
-    "Symbol(keelson.replay)": byId({ position: 0 }),
-    "Symbol(keelson.heads)": ids.map((id) => [[id]]),
-    "Symbol(keelson.search)": [...ids, "gold", "plan=gold"].map((text) => [text]),
-    "Symbol(keelson.quotas)": [[]],
-    "Symbol(keelson.waiting)": [[{ status: ["waiting", "uncertain", "blocked"], limit: 50 }]],
-    "Symbol(keelson.readState)": [[]],
-    "Symbol(keelson.chatKey)": [[]],
-    "Symbol(keelson.chatState)": byId("m"),
-    "Symbol(keelson.replace)": byId({ id: "replacement", by: "a", message: 0, messages: 0 }),
+    "internal latest": byId(),
+    "internal prompt": byId(1),
+    "internal messages": byId(),
+    "internal replay": byId({ position: 0 }),
+    "internal heads": ids.map((id) => [[id]]),
+    "internal search": [...ids, "gold", "plan=gold"].map((text) => [text]),
+    "internal quotas": [[]],
+    "internal waiting": [[{ status: ["waiting", "uncertain", "blocked"], limit: 50 }]],
+    "internal readState": [[]],
+    "internal chatKey": [[]],
+    "internal chatState": byId("m"),
+    "internal replace": byId({ id: "replacement", by: "a", message: 0, messages: 0 }),
     // Last, since they give A runs of its own: under B's ids, and with B's keys.
     run: [
       [shop, "paid", { id: "done" }],
@@ -124,6 +125,14 @@ function argumentsOf({ ids, pendings, key, shop, exported, cursor, wholeCursor, 
       [shop, "x", { id: addressOf("b", "new") }],
     ],
   };
+}
+
+function methodsOf(runtime) {
+  const { [INTERNALS]: internals, ...own } = runtime;
+  return new Map([
+    ...Reflect.ownKeys(own).map((key) => [String(key), own[key]]),
+    ...Object.entries(internals).map(([name, method]) => [`internal ${name}`, method]),
+  ]);
 }
 
 /** Without what depends on the time, or on the store's secret. */
@@ -139,16 +148,16 @@ onEachDatabase((freshStore) => {
     const world = await worlds(freshStore);
     const [a, alone] = [world.crowded.forTenant("a"), world.empty.forTenant("a")];
     const tried = argumentsOf(world);
-    const keys = new Map(Reflect.ownKeys(world.crowded).map((key) => [String(key), key]));
+    const methods = methodsOf(world.crowded);
     expect(
-      [...keys.keys()].filter((name) => !(name in tried)),
+      [...methods.keys()].filter((name) => !(name in tried)),
       "methods that this test lacks",
     ).toEqual([]);
 
     const before = await world.facts();
-    for (const [name, calls] of Object.entries(tried).filter(([name]) => keys.has(name))) {
+    for (const [name, calls] of Object.entries(tried).filter(([name]) => methods.has(name))) {
       for (const given of calls) {
-        const as = async (view) => comparable(await outcomeOf(() => view[keys.get(name)](...given)));
+        const as = async (view) => comparable(await outcomeOf(() => methodsOf(view).get(name)(...given)));
         expect(await as(a), name).toEqual(await as(alone));
       }
     }

@@ -1,12 +1,11 @@
 import { JournalError } from "../../journal/commit.ts";
 import { USAGE_KEYS, type UsageKey } from "../../journal/terms.ts";
 import type { Runtime } from "../../runtime/api.ts";
+import { internalsOf } from "../../runtime/internals.ts";
 import type { JournalEntry } from "../../runtime/queries/events.ts";
-import { type Latest, latestOf } from "../../runtime/queries/latest.ts";
-import { replayOf } from "../../runtime/queries/replay.ts";
+import type { Latest } from "../../runtime/queries/latest.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { happenedAt, Timeline, type TurnView } from "../../runtime/queries/timeline.ts";
-import { turnPromptOf } from "../../runtime/queries/turn-prompt.ts";
 import { clip } from "../../util/errors.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
@@ -30,17 +29,17 @@ type Options = {
 export function show(cli: Invocation, id: string, options: Options): Promise<ExitCode> {
   return withRuntime(cli, "read", async (runtime) => {
     if (options.prompt !== undefined) {
-      const prompt = await turnPromptOf(runtime, id, options.prompt);
+      const prompt = await internalsOf(runtime).prompt(id, options.prompt);
       await cli.print(prompt, () => promptLines(prompt));
       return EXIT.done;
     }
     if (options.checkpoint || options.journal) {
       const indent = cli.json ? undefined : 2;
       if (options.checkpoint) stdout.json(await runtime.checkpoint(id), indent);
-      else await stdout.jsonList((await replayOf(runtime, id)).entries, indent);
+      else await stdout.jsonList((await internalsOf(runtime).replay(id)).entries, indent);
       return EXIT.done;
     }
-    const latest = await latestOf(runtime, id);
+    const latest = await internalsOf(runtime).latest(id);
     const { run } = latest;
     await cli.print(run, async () => {
       stdout.lines(heading(run));
@@ -84,7 +83,7 @@ async function printHistory(runtime: Runtime, latest: Latest, formatter: Timelin
     return formatter.format(event);
   };
   const withTime = timeStamper();
-  for await (const entry of (await replayOf(runtime, run.id)).entries) {
+  for await (const entry of (await internalsOf(runtime).replay(run.id)).entries) {
     // A worker may have committed more since the run was read.
     if (entry.position > latest.position) break;
     stdout.lines(withTime(entry, tell(entry)));

@@ -1,6 +1,6 @@
 import type { Runtime } from "../../runtime/api.ts";
+import { internalsOf } from "../../runtime/internals.ts";
 import type { RunEvent } from "../../runtime/queries/events.ts";
-import { replayOf } from "../../runtime/queries/replay.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { Timeline } from "../../runtime/queries/timeline.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -61,7 +61,7 @@ export class LiveView {
 
   private async catchUp(id: string, followed: Followed, upTo: number): Promise<void> {
     try {
-      const { from, entries } = await replayOf(this.runtime, id, { position: upTo });
+      const { from, entries } = await internalsOf(this.runtime).replay(id, { position: upTo });
       const timeline = new Timeline(from);
       for await (const entry of entries) if (entry.position <= upTo) timeline.add(entry);
       followed.timeline = timeline;

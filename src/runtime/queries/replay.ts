@@ -6,10 +6,10 @@ import { emptyTranscript, exchangeCount } from "../../core/state/transcript.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
 import type { Runtime } from "../api.ts";
 import { entriesOf, type JournalEntry } from "../feed/event.ts";
+import { internalsOf } from "../internals.ts";
 import { JournalReader, LATEST_SNAPSHOT, type ReadCommit } from "../io/journal-reader.ts";
 import { checkedItems } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { REPLAY, type RuntimeWithLatest } from "./latest.ts";
 
 /** The latest snapshot up to a commit, or the latest that leaves the entries after a position to be read. */
 export type ReplayFrom = { readonly snapshot: number } | { readonly position: number };
@@ -50,18 +50,14 @@ export async function* commitsFrom(reader: JournalReader): AsyncGenerator<ReadCo
   }
 }
 
-export function replayOf(runtime: Runtime, id: string, at: ReplayFrom = { snapshot: 0 }): Promise<Replay> {
-  return (runtime as RuntimeWithLatest)[REPLAY](id, at);
-}
-
 /** Replays from the latest snapshot, then from ever earlier ones. The last is from the start. */
 export async function* replaysBack(runtime: Runtime, id: string): AsyncGenerator<Replay, void> {
-  let replay = await replayOf(runtime, id, { snapshot: LATEST_SNAPSHOT });
+  let replay = await internalsOf(runtime).replay(id, { snapshot: LATEST_SNAPSHOT });
   const latest = replay.seq;
   yield replay;
   while (replay.from) {
     // Twice as far each time, so that all the tries together cost about two of the last.
-    replay = await replayOf(runtime, id, { snapshot: replay.seq - 1 - (latest - replay.seq) });
+    replay = await internalsOf(runtime).replay(id, { snapshot: replay.seq - 1 - (latest - replay.seq) });
     yield replay;
   }
 }

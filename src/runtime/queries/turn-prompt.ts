@@ -6,9 +6,7 @@ import type { RunState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { modelOf, SentPrompt } from "../../model/sent-prompt.ts";
 import type { JsonObject } from "../../util/json.ts";
-import type { Runtime } from "../api.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { PROMPT, type RuntimeWithLatest } from "./latest.ts";
 import { refold, storedBatches } from "./refold.ts";
 import { turnNotFound } from "./turn-start.ts";
 
@@ -79,8 +77,4 @@ function sentBy(run: RunState, request: EntryOf<"request">, prompts: SentPrompt)
     messages: prompt,
     gaps: run.format === 1 ? ["format-1"] : request.layout?.unstored ? ["reasoning"] : [],
   };
-}
-
-export function turnPromptOf(runtime: Runtime, id: string, turn: number): Promise<TurnPrompt> {
-  return (runtime as RuntimeWithLatest)[PROMPT](id, turn);
 }

@@ -1,5 +1,5 @@
 import type { RunRow, Runtime } from "../../../src/index.ts";
-import { CHAT_STATE, REPLACE } from "../../../src/runtime/queries/latest.ts";
+import { internalsOf } from "../../../src/runtime/internals.ts";
 import { DIMENSIONS } from "../../../src/stores/usage.ts";
 import { Database } from "../database.ts";
 import { lasting } from "../faults.ts";
@@ -101,8 +101,8 @@ export class ForksStory {
     const { random } = world;
     const [id, member] = [`fork-${++this.forks}`, this.worker()];
     void fleet.ask(member, "replace", async (runtime) => {
-      const messages = (await runtime[CHAT_STATE](of))?.last.number ?? 0;
-      await runtime[REPLACE](of, { id, by: "user", message: 0, messages });
+      const messages = (await internalsOf(runtime).chatState(of))?.last.number ?? 0;
+      await internalsOf(runtime).replace(of, { id, by: "user", message: 0, messages });
       world.count("original replaced");
     });
     if (random.chance(0.5)) void this.crashOnceMade(id, member);
