@@ -102,7 +102,9 @@ describe("a webhook", () => {
     await run();
     await complete({ output: { echoed: apiKey } });
     down = true;
-    expect(await resume()).toMatchObject({ status: "blocked", reason: { code: "CONTEXT_FAILED" } });
+    const blocked = { status: "blocked", reason: { code: "CONTEXT_FAILED" } };
+    expect(await resume()).toMatchObject(blocked);
+    expect((await internalsOf(runtime).latest("r")).run, "as the CLI and the console show it").toMatchObject(blocked);
     down = false;
     expect(codesOf(await resume())).toEqual(["ok"]);
     expect(await runtime.export("r")).not.toContain(apiKey);

@@ -62,13 +62,14 @@ export function shownAttempt(run: RunState, pending: string): string | undefined
   return intent ? shortDigest(canonical([intent.grant, intent.idempotencyKey, intent.now])) : undefined;
 }
 
-/** Applies an unread item as its holder will, so that whoever posted it sees its effect at once. */
-export function applyItem(run: RunState, item: Item): void {
+/** Applies an unread item as its holder will, so that whoever posted it sees its effect at once. Gives its entry. */
+export function applyItem(run: RunState, item: Item): Entry | undefined {
   const entry = entryFor(run, item);
   const { blocked } = run;
   if (entry) apply(run, entry);
   // Its holder cannot check a result while `context` fails.
   if (givesResult(item, entry) && blocked?.reason.code === "CONTEXT_FAILED") run.blocked = blocked;
+  return entry;
 }
 
 /** For a reader that passes results on. To it, a call stays open until its holder has checked what it was given. */

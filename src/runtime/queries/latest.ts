@@ -1,7 +1,6 @@
 // What the journal alone cannot tell a view: the unread inbox, the lease, and what live children have spent.
 
-import { apply } from "../../core/state/fold.ts";
-import { entryFor } from "../../core/state/inbox-item.ts";
+import { applyItem } from "../../core/state/inbox-item.ts";
 import type { Revision } from "../../journal/terms.ts";
 import { isLeased } from "../io/load-row.ts";
 import { loadRun } from "../io/load-run.ts";
@@ -33,10 +32,8 @@ export async function readLatest(store: StoreClient, id: string): Promise<Latest
   const { position } = run;
   const unread: JournalEntry[] = [];
   for (const item of items) {
-    const entry = entryFor(run, item);
-    if (!entry) continue;
-    apply(run, entry);
-    unread.push({ ...entry, position: run.position, seq: row.head.seq, at: now });
+    const entry = applyItem(run, item);
+    if (entry) unread.push({ ...entry, position: run.position, seq: row.head.seq, at: now });
   }
   const openCalls = run.turn?.calls.map((call) => callView(run, call, isLeased(row, now))) ?? [];
   const stop = run.cancel ? "cancel" : run.interrupt ? "interrupt" : undefined;
