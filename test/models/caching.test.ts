@@ -73,7 +73,7 @@ test.each([
   { resumes: [10, 20], percent: 91 },
   { resumes: [14, 28], percent: 87 },
   { resumes: [3, 6, 9, 12, 15, 18, 21, 24, 27], percent: 90 },
-])("resumes after the turns $resumes leave $percent% read, as docs/models.md says", async ({ resumes, percent }) => {
+])("resumes after the turns $resumes leave $percent% read from the cache", async ({ resumes, percent }) => {
   expect(Math.round(100 * (await shareRead("anthropic", resumes)))).toBe(percent);
 });
 

@@ -1,4 +1,5 @@
 // Schema 2: changes to the tables, and then today's functions.
+// Once it is released, freeze their text here as step 1's is, and have the next step install those in ../sql.
 
 import { UPGRADED } from "../../steps.ts";
 import { DELTAS_SCHEMA } from "../sql/deltas.ts";
