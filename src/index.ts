@@ -78,7 +78,7 @@ export type { WriteSummary, WritesOptions, WritesPage } from "./runtime/queries/
 export { createRuntime } from "./runtime/runtime.ts";
 export type { ScheduleOptions } from "./runtime/schedules/commands.ts";
 export type { Schedule } from "./runtime/schedules/record.ts";
-export { memoryStore } from "./stores/memory.ts";
+export { memoryStore } from "./stores/memory/index.ts";
 export { openStore, postgresStore } from "./stores/open.ts";
 export { sqliteStore } from "./stores/sqlite/index.ts";
 export type * from "./stores/store.ts";

@@ -4,7 +4,7 @@ import type { Runtime } from "../runtime/api.ts";
 import { internalsOf } from "../runtime/internals.ts";
 import type { Latest } from "../runtime/queries/latest.ts";
 import { remedyFor } from "../runtime/queries/remedy.ts";
-import { notACursor } from "../stores/cursor.ts";
+import { notACursor } from "../stores/listing.ts";
 import type { RunHead } from "../stores/store.ts";
 import { BEFORE_ALL, byWait, type WaitingRun } from "../stores/waiting.ts";
 import { addressOf, idOf, tenantOf } from "../util/address.ts";

@@ -60,3 +60,15 @@ export type KeptItem = { readonly n: number; readonly keyHash: string; readonly 
 
 /** A page ends at this many rows, or once its texts reach this size. No run gives more commits than that at once. */
 export const PAGE = { rows: 200, size: 4_000_000 } as const;
+
+/** Reads no further than the row that brings the texts to this size. */
+export function takePage<Row extends { readonly text: string }>(rows: Iterable<Row>, bytes: number): Row[] {
+  const page: Row[] = [];
+  let size = 0;
+  for (const row of rows) {
+    page.push(row);
+    size += Buffer.byteLength(row.text);
+    if (size >= bytes) break;
+  }
+  return page;
+}

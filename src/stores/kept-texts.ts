@@ -1,6 +1,8 @@
 // Every text that a store keeps for its runs, as `rekey` reads and replaces it. These types are part of the `Store` port.
+
 import { keyMissing } from "../util/sealed.ts";
 import type { StoreState } from "./state.ts";
+import type { SharedText } from "./store.ts";
 
 export const TEXT_KINDS = ["shared", "commit", "snapshot", "past", "item", "reason", "schedule"] as const;
 export type TextKind = (typeof TEXT_KINDS)[number];
@@ -26,4 +28,11 @@ export type Keyring = { readonly id: string; readonly text: string };
 
 export function expectKeyring(state: StoreState, id: string | undefined): void {
   if (state.keyring?.id !== id) throw keyMissing();
+}
+
+/** Each shared text that a batch brings, once. */
+export function sharedTextsOf(batch: readonly { readonly shared?: readonly SharedText[] }[]): SharedText[] {
+  const texts = new Map<string, SharedText>();
+  for (const { shared } of batch) if (shared) for (const each of shared) texts.set(each.digest, each);
+  return [...texts.values()];
 }

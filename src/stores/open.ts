@@ -1,9 +1,21 @@
+import type { Clock } from "../util/clock.ts";
 import { KeelsonError } from "../util/errors.ts";
-import { memoryStore } from "./memory.ts";
-import type { ClockOption, OpenOptions } from "./options.ts";
+import { memoryStore } from "./memory/index.ts";
 import type { PostgresOptions, PostgresPool } from "./postgres/index.ts";
 import { sqliteStore } from "./sqlite/index.ts";
 import type { Store } from "./store.ts";
+
+export type OpenOptions = {
+  /** Set the store up if it does not exist (the default). Otherwise a missing store is `STORE_NOT_FOUND`. */
+  readonly create?: boolean;
+  /** Refuse every write with `STORE_READ_ONLY`, and create or migrate nothing. */
+  readonly readOnly?: boolean;
+};
+
+export type ClockOption = {
+  /** The store's time. PostgreSQL always uses its own. */
+  readonly clock?: Clock;
+};
 
 export type OpenStoreOptions = OpenOptions & ClockOption & Pick<PostgresOptions, "failover">;
 

@@ -5,9 +5,8 @@ import type { Mark, WriteChange, WriteRecord } from "../core/state/write-record.
 import type { Reason } from "../util/errors.ts";
 import type { ContentsPage, Place } from "./contents.ts";
 import type { CountersQuery, ListedCounter } from "./counters.ts";
-import type { DeltaPlace, SentDelta } from "./deltas.ts";
-import type { RunHead } from "./heads.ts";
 import type { Rewrite, TextKind, TextsPage } from "./kept-texts.ts";
+import type { RunHead } from "./rows.ts";
 import type { DueSchedules, ScheduleChange, ScheduleRange, ScheduleRow } from "./schedules.ts";
 import type { StateChange, StateChanged, Stated } from "./state.ts";
 import type { Transaction } from "./transaction.ts";
@@ -20,9 +19,8 @@ export type { Spending } from "../core/state/spending.ts";
 export type { ListedWrite, Mark, WriteChange, WriteRecord } from "../core/state/write-record.ts";
 export type { AgentHistory, Contents, ContentsPage, KeptItem, MoreCommits, MovedRun, Place } from "./contents.ts";
 export type { CountersQuery, KeptCounter, KeptPermit, ListedCounter } from "./counters.ts";
-export type { DeltaPlace, SentDelta } from "./deltas.ts";
-export type { RunHead } from "./heads.ts";
 export type { KeptText, Keyring, Rewrite, TextKind, TextPlace, TextsPage } from "./kept-texts.ts";
+export type { RunHead } from "./rows.ts";
 export type { DueSchedules, ScheduleChange, ScheduleRange, ScheduleRow } from "./schedules.ts";
 export type { Restore, StateChange, StateChanged, Stated, StoreState, Subscription } from "./state.ts";
 export type { Transaction } from "./transaction.ts";
@@ -422,3 +420,9 @@ export type Presence = {
 };
 
 export type NewerPresence = AgentRevision & { readonly working: boolean; readonly expiresAt: number };
+
+/** A place in a reply that a model is writing. `digest` is that of the commit which began the model call. */
+export type DeltaPlace = { readonly id: string; readonly digest: string; readonly offset: number };
+
+/** The stretch of a reply from `offset` to `end`. `text` is opaque, so its own length says nothing. */
+export type SentDelta = DeltaPlace & { readonly end: number; readonly text: string };

@@ -24,13 +24,9 @@ export function byWait(a: WaitingRun, b: WaitingRun): number {
 
 const MAY_WAIT: readonly Status[] = ["waiting", "uncertain", "blocked"];
 
-export function mayWait(status: Status): boolean {
-  return MAY_WAIT.includes(status);
-}
-
 /** For a run that no release has said it of: one that is imported, or comes from schema 1. */
 export function presumedWait({ status, updatedAt }: RunRow): number | null {
-  return mayWait(status) ? updatedAt : null;
+  return MAY_WAIT.includes(status) ? updatedAt : null;
 }
 
 export function mayWaitInSql(status: string): string {

@@ -3,7 +3,7 @@ import { manualClock, scriptedModel } from "keelson/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { serveConsole } from "../../src/console/serve.ts";
-import { restorableStore } from "../../src/stores/memory.ts";
+import { restorableStore } from "../../src/stores/memory/index.ts";
 import { lateWriteIn } from "../support/late-write.ts";
 import { openRuntime, until } from "../support/runtimes.ts";
 import { scratchPath } from "../support/scratch.ts";

@@ -2,7 +2,7 @@ import { defineAgent } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { SeenHeads } from "../../src/runtime/io/seen-heads.ts";
-import { restorableStore } from "../../src/stores/memory.ts";
+import { restorableStore } from "../../src/stores/memory/index.ts";
 import { bank } from "./bank.ts";
 
 /** A runtime that has paid A since a backup, on a store that cannot tell when it is put back. */

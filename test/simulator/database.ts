@@ -8,7 +8,7 @@ import {
   type Store,
 } from "../../src/index.ts";
 import type { Commit } from "../../src/journal/commit.ts";
-import { type RestorableStore, restorableStore } from "../../src/stores/memory.ts";
+import { type RestorableStore, restorableStore } from "../../src/stores/memory/index.ts";
 import { Copies } from "./copies.ts";
 import { Damage } from "./damage.ts";
 import { never, type Process } from "./process.ts";

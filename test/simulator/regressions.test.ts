@@ -3,7 +3,7 @@ import { ask, defineAgent, defineTool, memoryStore, type Store } from "keelson";
 import { manualClock, scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { restorableStore } from "../../src/stores/memory.ts";
+import { restorableStore } from "../../src/stores/memory/index.ts";
 import { openRuntime } from "../support/runtimes.ts";
 
 function payer(execute: () => unknown, settings = {}) {

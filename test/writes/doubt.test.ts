@@ -1,7 +1,7 @@
 import { defineAgent, ToolError } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { describe, expect, test, vi } from "vitest";
-import { restorableStore } from "../../src/stores/memory.ts";
+import { restorableStore } from "../../src/stores/memory/index.ts";
 import { codesOf, DAY_MS, gate, wrapped } from "../runtime/kit.ts";
 import { openRuntime, until } from "../support/runtimes.ts";
 import { byOrder, openShop, refund } from "./shop.ts";

@@ -1,5 +1,5 @@
 import { hasEnded } from "../../core/state/status.ts";
-import { awaitsParent } from "../../stores/new-row.ts";
+import { awaitsParent } from "../../stores/rows.ts";
 import { Validator } from "../../util/validator.ts";
 import { load, NO_COMMITS } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";

@@ -1,7 +1,7 @@
 import { type ControlState, liveChildren } from "../../core/state/run.ts";
 import { sha256 } from "../../journal/canonical.ts";
 import type { Head } from "../../journal/commit.ts";
-import { headOf, type RunHead } from "../../stores/heads.ts";
+import { headOf, type RunHead } from "../../stores/rows.ts";
 import { JournalReader, type ReadCommit } from "../io/journal-reader.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { eventsOf, type RunEvent } from "./event.ts";

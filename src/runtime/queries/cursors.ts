@@ -1,6 +1,6 @@
 // A store's cursor counts every tenant's runs, so a tenant gets it encrypted, and bound to its own name.
 import { createCipheriv, createDecipheriv, createHmac } from "node:crypto";
-import { notACursor } from "../../stores/cursor.ts";
+import { notACursor } from "../../stores/listing.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 const CIPHER = "aes-256-gcm";

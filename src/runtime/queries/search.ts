@@ -1,4 +1,4 @@
-import { foldCase } from "../../stores/containing.ts";
+import { foldCase } from "../../stores/listing.ts";
 import { Validator } from "../../util/validator.ts";
 import { isPlaceholder } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";

@@ -1,9 +1,16 @@
 // Reading a store out, and into another. The PostgreSQL store states the same rules in SQL.
-import { type Contents, type ContentsPage, type MoreCommits, type MovedRun, PAGE, type Place } from "../contents.ts";
-import { SEALED_BY_MOVE } from "../release.ts";
+import {
+  type Contents,
+  type ContentsPage,
+  type MoreCommits,
+  type MovedRun,
+  PAGE,
+  type Place,
+  takePage,
+} from "../contents.ts";
+import { SEALED_BY_MOVE } from "../rows.ts";
 import { addCounter, addPermit } from "./counters.ts";
 import { withHistory } from "./fleet.ts";
-import { takePage } from "./page.ts";
 import { type RunRecord, sameHead } from "./rules.ts";
 import { schedulesAfter } from "./schedules.ts";
 import type { Tables } from "./tables.ts";

@@ -1,5 +1,4 @@
-import type { DeltaPlace, SentDelta } from "../deltas.ts";
-import type { Store } from "../store.ts";
+import type { DeltaPlace, SentDelta, Store } from "../store.ts";
 import type { Tables } from "./tables.ts";
 
 /** Someone wants the run's deltas until this time. Those that are kept are of the reply `digest`, up to `end`. */

@@ -1,7 +1,6 @@
 // Reading and replacing kept texts. The PostgreSQL store states the same rules in SQL.
-import { PAGE } from "../contents.ts";
+import { PAGE, takePage } from "../contents.ts";
 import type { KeptText, Rewrite, TextKind, TextsPage } from "../kept-texts.ts";
-import { takePage } from "./page.ts";
 import { schedulesAfter } from "./schedules.ts";
 import type { Tables } from "./tables.ts";
 

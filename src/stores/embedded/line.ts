@@ -47,14 +47,14 @@ export function* inTurn(tables: LineTables, turns: Turns, claiming: Claiming): G
   function next(tier: number | undefined): string | undefined {
     const name = tier ?? "open";
     const headsFrom = (from: string): InLine[] => agents.flatMap((each) => tables.firstInLine(each, tier, from) ?? []);
-    let { from, lap } = turns.rings[name] ?? { from: tenantOf(oldest) ?? "", lap: 0 };
+    let { from, lap } = turns.walks[name] ?? { from: tenantOf(oldest) ?? "", lap: 0 };
     let heads = headsFrom(from);
     if (heads.length === 0) [heads, lap] = [headsFrom(""), lap + 1];
     if (heads.length === 0) return undefined;
     // In the order of their bytes, as the tables have them.
     const { tenant } = heads.reduce((a, b) => (byName(a.tenant, b.tenant) <= 0 ? a : b));
     const own = heads.filter((head) => head.tenant === tenant);
-    turns.rings[name] = { from: `${tenant}\u0001`, lap };
+    turns.walks[name] = { from: `${tenant}\u0001`, lap };
     return own[lap % own.length]?.id;
   }
 
@@ -74,15 +74,15 @@ export function* inTurn(tables: LineTables, turns: Turns, claiming: Claiming): G
 /** Oldest first. If that leaves some out, a walk round the tenants lets in a claim's worth of each one's too. */
 function joinTimers(tables: LineTables, turns: Turns, agent: string, { limit, now }: Claiming): void {
   if (tables.joinLine(agent, undefined, now, MOST_JOINING) < MOST_JOINING) return;
-  const ring = `timers ${agent}`;
-  let from = turns.rings[ring]?.from ?? "";
+  const walk = `timers ${agent}`;
+  let from = turns.walks[walk]?.from ?? "";
   for (let work = 0; work < MOST_JOINING; work++) {
     const first = tables.firstAsleep(agent, from);
     from = first ? `${first.tenant}\u0001` : "";
     if (!first) break;
     if (first.at <= now) work += tables.joinLine(agent, first.tenant, now, Math.min(limit, MOST_JOINING));
   }
-  turns.rings[ring] = { from, lap: 0 };
+  turns.walks[walk] = { from, lap: 0 };
 }
 
 export function byName(a: string, b: string): number {

@@ -1,7 +1,6 @@
 // How each operation changes a run, as pure functions. The PostgreSQL store states the same rules in SQL.
 import { hasEnded } from "../../core/state/status.ts";
-import { awaitsParent, newRow } from "../new-row.ts";
-import { releaseMark, SEALED_BY_MOVE } from "../release.ts";
+import { awaitsParent, newRow, releaseMark, SEALED_BY_MOVE } from "../rows.ts";
 import type { Append, Head, Lease, Mark, NewRun, NoticeKind, Post, RunRow } from "../store.ts";
 import { presumedWait } from "../waiting.ts";
 

@@ -1,7 +1,6 @@
 // Reading and changing schedules. The PostgreSQL store states the same rules in SQL.
-import { PAGE } from "../contents.ts";
+import { PAGE, takePage } from "../contents.ts";
 import { type DueSchedules, pastId, type ScheduleChange, type ScheduleRange, type ScheduleRow } from "../schedules.ts";
-import { takePage } from "./page.ts";
 
 export type ScheduleDue = Pick<ScheduleRow, "id" | "dueAt">;
 

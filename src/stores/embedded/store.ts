@@ -2,12 +2,11 @@ import { hasEnded } from "../../core/state/status.ts";
 import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
-import { PAGE } from "../contents.ts";
+import { PAGE, takePage } from "../contents.ts";
 import { fromBillionths } from "../counters.ts";
-import { highestKey, pageOf, writesBefore, writesPageOf } from "../cursor.ts";
-import { headOf } from "../heads.ts";
-import { expectKeyring } from "../kept-texts.ts";
-import { sharedTextsOf } from "../shared-texts.ts";
+import { expectKeyring, sharedTextsOf } from "../kept-texts.ts";
+import { highestKey, pageOf, writesBefore, writesPageOf } from "../listing.ts";
+import { headOf } from "../rows.ts";
 import { isMoving, isMovingIn, markOf, REPORTED } from "../state.ts";
 import type {
   Append,
@@ -30,7 +29,6 @@ import { deltaCalls, sweepWatches } from "./deltas.ts";
 import { announced, isPassedOver, newerThan } from "./fleet.ts";
 import { rewrite, textsAt } from "./kept-texts.ts";
 import { inTurn } from "./line.ts";
-import { takePage } from "./page.ts";
 import {
   appended,
   claimed,

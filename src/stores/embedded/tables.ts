@@ -1,5 +1,5 @@
-import type { WritePlace } from "../cursor.ts";
 import type { KeptText, Rewrite, TextKind } from "../kept-texts.ts";
+import type { WritePlace } from "../listing.ts";
 import type {
   Append,
   InboxItem,
@@ -116,8 +116,8 @@ export interface Tables extends LineTables, CounterTables, UsageTables, Schedule
   addWrite(write: WriteRow): void;
   /** Newest first. */
   writes(filter: Pick<WritesQuery, "tenant" | "tool" | "keyIdentity">, before: WritePlace, limit: number): KeyedWrite[];
-  /** In the order that they were added. */
   writtenTools(): string[];
+  /** In the order that they were added. */
   writesAfter(key: number, limit: number): KeyedWrite[];
 
   fleet(agent: string): Fleet;

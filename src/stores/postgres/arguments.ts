@@ -3,10 +3,9 @@
 import { addressOf } from "../../util/address.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { toBillionths } from "../counters.ts";
-import { highestKey } from "../cursor.ts";
-import { fingerprintsOfRun, labelFingerprints } from "../labels.ts";
-import { releaseMark } from "../release.ts";
-import { sharedTextsOf } from "../shared-texts.ts";
+import { sharedTextsOf } from "../kept-texts.ts";
+import { fingerprintsOfRun, highestKey, labelFingerprints } from "../listing.ts";
+import { releaseMark } from "../rows.ts";
 import type { Append, Contents, ListQuery, MoreCommits, MovedRun, NewRun, PastWrite } from "../store.ts";
 import { monthOf, rollUp, type UsageRow, usageRowsOf } from "../usage.ts";
 import { BEFORE_ALL, type WaitingQuery } from "../waiting.ts";

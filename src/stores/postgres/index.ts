@@ -1,4 +1,4 @@
-import type { OpenOptions } from "../options.ts";
+import type { OpenOptions } from "../open.ts";
 import type { Store } from "../store.ts";
 import { Watchers } from "../watchers.ts";
 import { Database } from "./database.ts";

@@ -22,14 +22,13 @@ export async function createPool(url: string): Promise<Pool> {
     const message = 'A PostgreSQL store needs the "pg" package, which could not be loaded. Run "npm install pg".';
     throw new KeelsonError("STORE_DRIVER_MISSING", message, { cause });
   });
-  const pool = new pg.Pool({
+  return new pg.Pool({
     connectionString: url,
     fallback_application_name: "keelson",
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
     keepAlive: true,
     allowExitOnIdle: true,
   });
-  return pool;
 }
 
 /** The pool as a store uses it: no statement waits for ever, or for long on a connection that has gone silent. */

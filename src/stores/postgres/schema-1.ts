@@ -1,7 +1,6 @@
 import { NO_WRITES } from "../../core/state/write-record.ts";
-import { contains } from "../containing.ts";
 import { UNUSED } from "../counters.ts";
-import { pageOf } from "../cursor.ts";
+import { contains, pageOf } from "../listing.ts";
 import { SCHEMA_1_STATE } from "../state.ts";
 import type { ListQuery, Store, StoredRun } from "../store.ts";
 import { mayWaitInSql } from "../waiting.ts";

@@ -1,5 +1,5 @@
 import { storeFault } from "../faults.ts";
-import type { OpenOptions } from "../options.ts";
+import type { OpenOptions } from "../open.ts";
 import { expectUsable, type Schema, type Step, sqlOf } from "../steps.ts";
 import type { Database } from "./database.ts";
 import { STEP_1 } from "./steps/1.ts";

@@ -1,11 +1,9 @@
-import type { WriteRecord } from "../../core/state/write-record.ts";
-import { NO_WRITES } from "../../core/state/write-record.ts";
+import { NO_WRITES, type WriteRecord } from "../../core/state/write-record.ts";
 import { invariant, type Reason } from "../../util/errors.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
 import { keyMissing } from "../../util/sealed.ts";
-import { patternsFor } from "../containing.ts";
-import { pageOf, writesBefore, writesPageOf } from "../cursor.ts";
 import { storeFault } from "../faults.ts";
+import { pageOf, patternsFor, writesBefore, writesPageOf } from "../listing.ts";
 import type { AppendResult, NewRun, RunRow, Stated, Store, StoredRun, TextsPage, Timed } from "../store.ts";
 import { type Transaction, transactionRefused } from "../transaction.ts";
 import { type Turns, turnKeeper } from "../turns.ts";

@@ -2,7 +2,7 @@ import type { Status } from "../../core/state/status.ts";
 import type { RunRecord } from "../embedded/rules.ts";
 
 /** What is written once, then what any append may change, then what only other operations and releases change. */
-export const FIXED = ["id", "agent", "parent", "labels", "created_at"] as const;
+const FIXED = ["id", "agent", "parent", "labels", "created_at"] as const;
 export const HOT = ["head_seq", "head_digest", "updated_at", "recoveries", "inbox_posted", "inbox_read"] as const;
 export const LEASE = ["epoch", "lease_until", "wake_at", "quarantine", "sealed", "delivered", "released"] as const;
 export const PHASE = ["status", "on_code"] as const;

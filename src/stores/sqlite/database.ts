@@ -2,7 +2,7 @@ import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:
 import { dirname } from "node:path";
 import type { DatabaseSync } from "node:sqlite";
 import { storeFault } from "../faults.ts";
-import type { OpenOptions } from "../options.ts";
+import type { OpenOptions } from "../open.ts";
 import { MIGRATIONS, migrate, PAGE_BYTES, versionOf } from "./schema.ts";
 
 /** Earlier versions can corrupt a WAL that two connections reset at once. */

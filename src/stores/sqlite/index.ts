@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { systemClock } from "../../util/clock.ts";
 import { embeddedStore } from "../embedded/store.ts";
-import type { ClockOption, OpenOptions } from "../options.ts";
+import type { ClockOption, OpenOptions } from "../open.ts";
 import type { Store } from "../store.ts";
 import { whenFree } from "./busy.ts";
 import { Connection } from "./connection.ts";

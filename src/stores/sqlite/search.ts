@@ -1,7 +1,6 @@
 import type { SQLInputValue } from "node:sqlite";
 import { STATUSES } from "../../core/state/status.ts";
-import { patternsFor } from "../containing.ts";
-import { labelFingerprints } from "../labels.ts";
+import { labelFingerprints, patternsFor } from "../listing.ts";
 import type { ListQuery } from "../store.ts";
 import type { Connection } from "./connection.ts";
 

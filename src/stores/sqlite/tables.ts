@@ -1,7 +1,7 @@
 import { EMPTY_FLEET } from "../embedded/fleet.ts";
 import type { RunRecord } from "../embedded/rules.ts";
 import type { Tables } from "../embedded/tables.ts";
-import { fingerprintsOfRun } from "../labels.ts";
+import { fingerprintsOfRun } from "../listing.ts";
 import { SCHEMA_1_STATE } from "../state.ts";
 import {
   COLUMNS,

@@ -1,6 +1,5 @@
 import type { KeyedWrite, Tables } from "../embedded/tables.ts";
-import type { KeptRecord, WritesQuery } from "../writes.ts";
-import { WRITTEN_TOOLS } from "../written-tools.ts";
+import { type KeptRecord, WRITTEN_TOOLS, type WritesQuery } from "../writes.ts";
 import type { Connection } from "./connection.ts";
 
 type RecordColumns = [string, number, string | null, string | null, string | null];

@@ -1,7 +1,7 @@
 import { SHORT_DELAY_MS } from "../../core/state/limits.ts";
 import type { Commit } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
-import { type RestorableStore, restorableStore } from "../../stores/memory.ts";
+import { type RestorableStore, restorableStore } from "../../stores/memory/index.ts";
 import type { Store } from "../../stores/store.ts";
 import { type Clock, systemClock } from "../../util/clock.ts";
 

@@ -1,5 +1,5 @@
 import { PAGE } from "../../contents.ts";
-import { SEALED_BY_MOVE } from "../../release.ts";
+import { SEALED_BY_MOVE } from "../../rows.ts";
 import { PAGED } from "./common.ts";
 
 /** Reading a store out, and into another. */

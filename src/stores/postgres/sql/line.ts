@@ -26,12 +26,12 @@ const HEAD_OF_TIER = `
     ORDER BY ${TIER}, ${TENANT}, wake_at, key LIMIT 1 ${UNLOCKED}) AS found WHERE tier = of_tier`;
 
 export const LINE: string = `
-CREATE OR REPLACE FUNCTION next_in_line(names text[], of_tier bigint, oldest text, INOUT rings jsonb, OUT run_key bigint)
+CREATE OR REPLACE FUNCTION next_in_line(names text[], of_tier bigint, oldest text, INOUT walks jsonb, OUT run_key bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
-  ring text := coalesce(of_tier::text, 'open');
-  start text COLLATE "C" := coalesce(rings -> ring ->> 'from', ${tenantIn("oldest")});
-  lap bigint := coalesce((rings -> ring ->> 'lap')::bigint, 0);
+  walk text := coalesce(of_tier::text, 'open');
+  start text COLLATE "C" := coalesce(walks -> walk ->> 'from', ${tenantIn("oldest")});
+  lap bigint := coalesce((walks -> walk ->> 'lap')::bigint, 0);
   name text;
   head record;
   chosen text COLLATE "C";
@@ -50,7 +50,7 @@ BEGIN
     END LOOP;
     IF chosen IS NOT NULL THEN
       run_key := own[lap % cardinality(own) + 1];
-      rings := rings || jsonb_build_object(ring, jsonb_build_object('from', chosen || chr(1), 'lap', lap));
+      walks := walks || jsonb_build_object(walk, jsonb_build_object('from', chosen || chr(1), 'lap', lap));
       RETURN;
     END IF;
     start := '';
@@ -58,10 +58,10 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION join_timers(name text, most integer, at bigint, rings jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION join_timers(name text, most integer, at bigint, walks jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-  ring text := 'timers ' || name;
-  start text COLLATE "C" := coalesce(rings -> ring ->> 'from', '');
+  walk text := 'timers ' || name;
+  start text COLLATE "C" := coalesce(walks -> walk ->> 'from', '');
   head record;
   joined integer;
   spent integer := 0;
@@ -70,7 +70,7 @@ BEGIN
     SELECT key FROM runs WHERE agent = name AND ${ASLEEP} AND wake_at <= at
     ORDER BY wake_at, key LIMIT ${MOST_JOINING} ${UNLOCKED}));
   GET DIAGNOSTICS joined = ROW_COUNT;
-  IF joined < ${MOST_JOINING} THEN RETURN rings; END IF;
+  IF joined < ${MOST_JOINING} THEN RETURN walks; END IF;
   WHILE spent < ${MOST_JOINING} LOOP
     SELECT ${TENANT} AS tenant, wake_at INTO head FROM runs
     WHERE agent = name AND ${ASLEEP} AND ${TENANT} >= start ORDER BY ${TENANT}, wake_at LIMIT 1;
@@ -86,7 +86,7 @@ BEGIN
     GET DIAGNOSTICS joined = ROW_COUNT;
     spent := spent + joined;
   END LOOP;
-  RETURN rings || jsonb_build_object(ring, jsonb_build_object('from', start, 'lap', 0));
+  RETURN walks || jsonb_build_object(walk, jsonb_build_object('from', start, 'lap', 0));
 END $$;
 
 -- Every query here must walk its index and stop, whatever the tables held when it was planned.
@@ -96,7 +96,7 @@ CREATE OR REPLACE FUNCTION take_in_turn(
 ) LANGUAGE plpgsql SET enable_sort = off SET enable_incremental_sort = off SET enable_bitmapscan = off AS $$
 DECLARE
   turn bigint := turns ->> 'count';
-  rings jsonb := turns -> 'rings';
+  walks jsonb := turns -> 'walks';
   ahead bigint[] := '{}';
   kind text;
   name text;
@@ -106,7 +106,7 @@ BEGIN
   keys := '{}';
   taken := '{}';
   FOREACH name IN ARRAY names LOOP
-    rings := join_timers(name, most, at, rings);
+    walks := join_timers(name, most, at, walks);
     ahead := ahead || ARRAY(
       SELECT key FROM runs WHERE agent = name AND lease_until <= at ORDER BY lease_until, key LIMIT most ${UNLOCKED});
     FOREACH kind IN ARRAY notifies LOOP
@@ -118,7 +118,7 @@ BEGIN
   WHILE cardinality(keys) < most LOOP
     turn := turn + 1;
     run_key := NULL;
-    IF turn % ${OPEN_TURN} = 0 THEN SELECT * INTO rings, run_key FROM next_in_line(names, NULL, oldest, rings); END IF;
+    IF turn % ${OPEN_TURN} = 0 THEN SELECT * INTO walks, run_key FROM next_in_line(names, NULL, oldest, walks); END IF;
     run_key := coalesce(run_key, ahead[1]);
     -- A run that was released with a notice after "at" is both ahead and in line.
     ahead := array_remove(ahead, run_key);
@@ -126,12 +126,12 @@ BEGIN
       SELECT min(head.tier) INTO first_tier FROM unnest(names) AS each, LATERAL (
         SELECT ${TIER} AS tier FROM runs WHERE agent = each AND ${IN_LINE} ORDER BY 1 LIMIT 1 ${UNLOCKED}) AS head;
       EXIT WHEN first_tier IS NULL;
-      SELECT * INTO rings, run_key FROM next_in_line(names, first_tier, oldest, rings);
+      SELECT * INTO walks, run_key FROM next_in_line(names, first_tier, oldest, walks);
       EXIT WHEN run_key IS NULL;
     END IF;
     keys := keys || run_key;
     taken := array_append(taken, take(run_key, until, false));
   END LOOP;
-  turns := jsonb_build_object('count', turn, 'rings', rings);
+  turns := jsonb_build_object('count', turn, 'walks', walks);
 END $$;
 `;

@@ -1,4 +1,4 @@
-import { SEALED_BY_MOVE } from "../../release.ts";
+import { SEALED_BY_MOVE } from "../../rows.ts";
 import { ENTRY } from "./common.ts";
 
 /** What the store knows of itself. */

@@ -1,4 +1,4 @@
-import { WRITTEN_TOOLS } from "../../written-tools.ts";
+import { WRITTEN_TOOLS } from "../../writes.ts";
 import { ENTRY } from "./common.ts";
 
 const FOUND = "SELECT json_build_object('key', key, 'row', write_row(w)) FROM writes w";

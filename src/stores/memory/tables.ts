@@ -1,21 +1,21 @@
-import { hasEnded, STATUSES, type Status } from "../core/state/status.ts";
-import { tenantOf } from "../util/address.ts";
-import type { Clock } from "../util/clock.ts";
-import { invariant } from "../util/errors.ts";
-import { contains } from "./containing.ts";
-import { EMPTY_FLEET, type Fleet } from "./embedded/fleet.ts";
-import { dueAt, type RunRecord } from "./embedded/rules.ts";
-import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "./embedded/tables.ts";
-import { type CounterData, eraseCounters, memoryCounters } from "./memory-counters.ts";
-import { memoryDeltas, type Watches } from "./memory-deltas.ts";
-import { emptyLine, type Line, memoryLine, moveInLine } from "./memory-line.ts";
-import { memorySchedules, type ScheduleData } from "./memory-schedules.ts";
-import { memoryUsage } from "./memory-usage.ts";
-import { placeOf } from "./sorted.ts";
-import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState, TextKind } from "./store.ts";
-import type { UsageRow } from "./usage.ts";
-import { BEFORE_ALL, byWait } from "./waiting.ts";
-import { Watchers } from "./watchers.ts";
+import { hasEnded, STATUSES, type Status } from "../../core/state/status.ts";
+import { tenantOf } from "../../util/address.ts";
+import type { Clock } from "../../util/clock.ts";
+import { invariant } from "../../util/errors.ts";
+import { EMPTY_FLEET, type Fleet } from "../embedded/fleet.ts";
+import { dueAt, type RunRecord } from "../embedded/rules.ts";
+import { byDue, type Due, type KeyedWrite, type Loss, type Tables } from "../embedded/tables.ts";
+import { contains } from "../listing.ts";
+import type { InboxItem, KeptRecord, ListQuery, RunRow, SeqText, StoreState, TextKind } from "../store.ts";
+import type { UsageRow } from "../usage.ts";
+import { BEFORE_ALL, byWait } from "../waiting.ts";
+import { Watchers } from "../watchers.ts";
+import { type CounterData, eraseCounters, memoryCounters } from "./counters.ts";
+import { memoryDeltas, type Watches } from "./deltas.ts";
+import { emptyLine, type Line, memoryLine, moveInLine } from "./line.ts";
+import { memorySchedules, type ScheduleData } from "./schedules.ts";
+import { sortedIndex } from "./sorted.ts";
+import { memoryUsage } from "./usage.ts";
 
 /** All that a memory store holds, as values that `structuredClone` can copy. */
 export type Data = CounterData &
@@ -81,7 +81,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
   }
 
   function reindexChild(key: number, parent: string, from: Status | undefined, to: Status | undefined): void {
-    const placeIn = (keys: number[]): number => placeOf(keys, (each) => each < key);
+    const placeIn = (keys: number[]): number => sortedIndex(keys, (each) => each < key);
     if (from) childrenOf(parent, from).splice(placeIn(childrenOf(parent, from)), 1);
     if (!to) return;
     const keys = childrenOf(parent, to);
@@ -93,7 +93,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
   function candidate({ parent, status = STATUSES }: Partial<ListQuery>, highest: number): number {
     if (parent === undefined) return Math.min(highest, data.runs.length - 1);
     const lists = status.map((each) => childrenOf(parent, each));
-    return Math.max(0, ...lists.map((keys) => keys[placeOf(keys, (each) => each <= highest) - 1] ?? 0));
+    return Math.max(0, ...lists.map((keys) => keys[sortedIndex(keys, (each) => each <= highest) - 1] ?? 0));
   }
 
   function reindex({ key, row }: RunRecord, before: RunRecord | null, after: RunRecord | null): void {
@@ -113,7 +113,7 @@ export function memoryTables(data: Data, clock: Clock): Tables {
     const to = after && dueAt(after.row);
     if (from === to) return;
     const entry = (at: number): Due => ({ id: row.id, key, at });
-    const placeFor = (due: Due): number => placeOf(queue, (each) => byDue(each, due) < 0);
+    const placeFor = (due: Due): number => sortedIndex(queue, (each) => byDue(each, due) < 0);
     if (from !== null) queue.splice(placeFor(entry(from)), 1);
     if (to !== null) queue.splice(placeFor(entry(to)), 0, entry(to));
   }

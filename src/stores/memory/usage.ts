@@ -1,6 +1,6 @@
-import { FIGURES } from "../core/state/spending.ts";
-import type { UsageTables } from "./embedded/tables.ts";
-import { addTo, groupFrom, rollUp, type UsageRow } from "./usage.ts";
+import { FIGURES } from "../../core/state/spending.ts";
+import type { UsageTables } from "../embedded/tables.ts";
+import { addTo, groupFrom, rollUp, type UsageRow } from "../usage.ts";
 
 export function memoryUsage(data: { readonly usage: Map<string, UsageRow> }): UsageTables {
   return {

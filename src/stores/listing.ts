@@ -1,6 +1,10 @@
+import { idOf, tenantOf } from "../util/address.ts";
 import { clip, KeelsonError } from "../util/errors.ts";
+import { fingerprint } from "../util/fingerprint.ts";
+import type { Labels, RunRow } from "./store.ts";
 import type { WriteRow } from "./writes.ts";
 
+// What all stores do alike when they list: cursors, the index of labels, and `ListQuery.containing`.
 // Each store numbers its runs in the order that it added them. A cursor names the last run of a page.
 
 /** Cuts one page from up to `limit + 1` runs, newest first. The extra run only shows that there is another page. */
@@ -46,4 +50,33 @@ export function notACursor(cursor: string): KeelsonError {
     "INVALID_CURSOR",
     `${JSON.stringify(clip(String(cursor), 80))} is not a cursor. Pass the one from the previous page, or none to start again.`,
   );
+}
+
+/** A tenant is indexed like a label. Its text is a list of one, so no label can pass for it. */
+export function labelFingerprints(labels: Labels, tenant: string | null = null): string[] {
+  const indexed: string[][] = Object.entries(labels);
+  if (tenant !== null) indexed.push([tenant]);
+  return indexed.map((label) => fingerprint(JSON.stringify(label)));
+}
+
+export function fingerprintsOfRun({ id, labels }: { readonly id: string; readonly labels: Labels }): string[] {
+  return labelFingerprints(labels, tenantOf(id));
+}
+
+/** SQLite, and PostgreSQL under the C collation, fold only these letters. */
+export function foldCase(text: string): string {
+  return text.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+}
+
+const inJson = (text: string): string => JSON.stringify(text).slice(1, -1);
+
+/** LIKE patterns for the id and for the labels, with a backslash as their escape. */
+export function patternsFor(text: string): string[] {
+  return [text, inJson(text)].map((part) => `%${foldCase(part).replace(/[\\%_]/g, "\\$&")}%`);
+}
+
+export function contains({ id, labels }: RunRow, text: string | undefined): boolean {
+  if (text === undefined) return true;
+  const part = foldCase(text);
+  return foldCase(idOf(id)).includes(part) || foldCase(JSON.stringify(labels)).includes(inJson(part));
 }

@@ -1,5 +1,5 @@
 /** Where an entry is, or belongs, in a sorted list. */
-export function placeOf<T>(sorted: readonly T[], isBefore: (each: T) => boolean): number {
+export function sortedIndex<T>(sorted: readonly T[], isBefore: (each: T) => boolean): number {
   let [low, high] = [0, sorted.length];
   while (low < high) {
     const middle = (low + high) >>> 1;

@@ -1,5 +1,5 @@
-import type { SentDelta } from "./deltas.ts";
-import type { DeltaTables } from "./embedded/deltas.ts";
+import type { DeltaTables } from "../embedded/deltas.ts";
+import type { SentDelta } from "../store.ts";
 
 export type Watches = Map<string, { readonly until: number; readonly deltas: SentDelta[] }>;
 

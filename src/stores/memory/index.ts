@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { systemClock } from "../util/clock.ts";
-import { embeddedStore } from "./embedded/store.ts";
-import { type Data, memoryTables } from "./memory-tables.ts";
-import type { ClockOption } from "./options.ts";
-import { newState } from "./state.ts";
-import type { Store } from "./store.ts";
+import { systemClock } from "../../util/clock.ts";
+import { embeddedStore } from "../embedded/store.ts";
+import type { ClockOption } from "../open.ts";
+import { newState } from "../state.ts";
+import type { Store } from "../store.ts";
+import { type Data, memoryTables } from "./tables.ts";
 
 export type MemoryOptions = ClockOption & {
   /** What identities and idempotency keys are derived from. Random unless it is given. */

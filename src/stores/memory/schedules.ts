@@ -1,6 +1,6 @@
-import type { ScheduleDue, ScheduleTables } from "./embedded/schedules.ts";
-import type { ScheduleRow } from "./schedules.ts";
-import { placeOf } from "./sorted.ts";
+import type { ScheduleDue, ScheduleTables } from "../embedded/schedules.ts";
+import type { ScheduleRow } from "../schedules.ts";
+import { sortedIndex } from "./sorted.ts";
 
 export type ScheduleData = {
   /** In the order of their ids. */
@@ -10,10 +10,10 @@ export type ScheduleData = {
 };
 
 export function memorySchedules(data: ScheduleData): ScheduleTables {
-  const placeById = (id: string): number => placeOf(data.schedules, (each) => each.id < id);
+  const placeById = (id: string): number => sortedIndex(data.schedules, (each) => each.id < id);
   const queueOf = (agent: string): ScheduleDue[] => data.schedulesDue.get(agent) ?? [];
   const placeInQueue = ({ agent, id, dueAt }: ScheduleRow): number =>
-    placeOf(queueOf(agent), (each) => each.dueAt < dueAt || (each.dueAt === dueAt && each.id < id));
+    sortedIndex(queueOf(agent), (each) => each.dueAt < dueAt || (each.dueAt === dueAt && each.id < id));
 
   function schedule(id: string): ScheduleRow | undefined {
     const row = data.schedules[placeById(id)];

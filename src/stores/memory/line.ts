@@ -1,8 +1,8 @@
 // One agent's due runs in a memory store, as sorted lists.
-import { byName, type InLine, isInLine, type LineTables, placeInLine } from "./embedded/line.ts";
-import { dueAt, type RunRecord } from "./embedded/rules.ts";
-import { byDue, type Due } from "./embedded/tables.ts";
-import { placeOf } from "./sorted.ts";
+import { byName, type InLine, isInLine, type LineTables, placeInLine } from "../embedded/line.ts";
+import { dueAt, type RunRecord } from "../embedded/rules.ts";
+import { byDue, type Due } from "../embedded/tables.ts";
+import { sortedIndex } from "./sorted.ts";
 
 type Entry = InLine & Due;
 type Order = (a: Entry, b: Entry) => number;
@@ -35,7 +35,7 @@ function placesOf(line: Line, run: RunRecord): [Entry[], number, Entry][] {
   const entry = { ...placeInLine(run), key: run.key, at };
   const names: (keyof Line)[] =
     run.row.leaseUntil !== null ? ["leased"] : isInLine(run) ? ["byTenant", "byTier"] : ["asleep", "asleepByTenant"];
-  return names.map((name) => [line[name], placeOf(line[name], (each) => ORDERS[name](each, entry) < 0), entry]);
+  return names.map((name) => [line[name], sortedIndex(line[name], (each) => ORDERS[name](each, entry) < 0), entry]);
 }
 
 export function memoryLine(lineOf: (agent: string) => Line, join: (key: number, now: number) => void): LineTables {
@@ -43,7 +43,7 @@ export function memoryLine(lineOf: (agent: string) => Line, join: (key: number, 
     list.slice(0, limit).filter(({ at }) => at <= now);
   function asleepFrom(agent: string, from: string, limit: number): Entry[] {
     const list = lineOf(agent).asleepByTenant;
-    const place = placeOf(list, (each) => byName(each.tenant, from) < 0);
+    const place = sortedIndex(list, (each) => byName(each.tenant, from) < 0);
     return list.slice(place, place + limit);
   }
   return {
@@ -62,7 +62,7 @@ export function memoryLine(lineOf: (agent: string) => Line, join: (key: number, 
     firstInLine(agent, tier, from) {
       const list = lineOf(agent)[tier === undefined ? "byTenant" : "byTier"];
       const tiersApart = (each: Entry): number => each.tier - (tier ?? each.tier);
-      const found = list[placeOf(list, (each) => (tiersApart(each) || byName(each.tenant, from)) < 0)];
+      const found = list[sortedIndex(list, (each) => (tiersApart(each) || byName(each.tenant, from)) < 0)];
       return found && tiersApart(found) === 0 ? found : undefined;
     },
   };

@@ -1,6 +1,6 @@
-import type { KeptPermit } from "./counters.ts";
-import type { CounterRow, CounterTables } from "./embedded/counters.ts";
-import { placeOf } from "./sorted.ts";
+import type { KeptPermit } from "../counters.ts";
+import type { CounterRow, CounterTables } from "../embedded/counters.ts";
+import { sortedIndex } from "./sorted.ts";
 
 export type CounterData = {
   readonly counters: Map<string, CounterRow>;
@@ -10,9 +10,10 @@ export type CounterData = {
 
 export function memoryCounters(data: CounterData): CounterTables {
   const lapsingOf = (counter: string): KeptPermit[] => data.permits.get(counter)?.lapsing ?? [];
-  const lapsedOf = (counter: string, now: number): number => placeOf(lapsingOf(counter), ({ until }) => until <= now);
+  const lapsedOf = (counter: string, now: number): number =>
+    sortedIndex(lapsingOf(counter), ({ until }) => until <= now);
   const placeFor = ({ counter, permit, until }: KeptPermit): number =>
-    placeOf(lapsingOf(counter), (each) => each.until < until || (each.until === until && each.permit < permit));
+    sortedIndex(lapsingOf(counter), (each) => each.until < until || (each.until === until && each.permit < permit));
 
   function drop(counter: string, from: number, count: number): number {
     for (const { permit } of lapsingOf(counter).splice(from, count)) data.permits.get(counter)?.byName.delete(permit);
