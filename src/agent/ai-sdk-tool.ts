@@ -6,8 +6,8 @@ import type { Validator } from "../util/validator.ts";
 import * as call from "./ai-sdk-call.ts";
 import { closedThroughout } from "./declared-schema.ts";
 import type { ToolDefinition } from "./definition.ts";
-import { reportedError } from "./reported-error.ts";
 import { jsonSchema, type Schema } from "./schema.ts";
+import { reportedError } from "./tool.ts";
 import type { Unchecked } from "./values.ts";
 
 type Validated = { success: true; value: unknown } | { success: false; error: unknown };

@@ -7,17 +7,25 @@ import { KeelsonError } from "../util/errors.ts";
 import { fieldOrderOf } from "../util/field-order.ts";
 import type { Json, JsonObject } from "../util/json.ts";
 import type { Validator } from "../util/validator.ts";
+import { revived } from "./ai-sdk-call.ts";
 import { fromAiSdk } from "./ai-sdk-tool.ts";
 import { type Agent, type AnyConfig, isAgent } from "./config.ts";
-import { inAuthorsOrder } from "./declared-schema.ts";
+import { forModel, inAuthorsOrder } from "./declared-schema.ts";
 import type { CallContext, ToolDefinition } from "./definition.ts";
 import { checkedLimits } from "./figures.ts";
 import { stable, withObjectRoot } from "./json-schema.ts";
-import { migrationsOf } from "./migrations.ts";
 import { checkedThrottle } from "./quotas.ts";
-import { revived } from "./revive.ts";
-import { closedParser, givesJsonSchema, jsonSchema, jsonSchemaOf, type Parser, parseNow, parserOf } from "./schema.ts";
-import { TOOL } from "./tool.ts";
+import {
+  closedParser,
+  givesJsonSchema,
+  jsonSchema,
+  jsonSchemaOf,
+  migrationsOf,
+  type Parser,
+  parseNow,
+  parserOf,
+} from "./schema.ts";
+import { DEFAULT_TIMEOUT_MS, TOOL } from "./tool.ts";
 
 export interface CompiledTool
   extends ProgramTool,
@@ -40,7 +48,6 @@ const SETTINGS = [
   ...["description", "inputSchema", "outputSchema", "execute", "effect", "timeoutMs", "key", "once", "reconcile"],
   ...["version", "migrations", "evidence", "limits", "throttle", "dynamic", "instructions"],
 ];
-const DEFAULT_TIMEOUT_MS = 60_000;
 const MOST_CONCURRENCY = 1_000;
 
 export function compileTool(
@@ -49,7 +56,6 @@ export function compileTool(
   validator: Validator,
   adopt: (agent: Agent) => Child,
 ): CompiledTool {
-  validator.must(/^[\w-]{1,64}$/.test(name) && name !== "__proto__", "be named with 1 to 64 letters, digits, _ or -");
   if (isAgent(value)) validator.refuse("is an agent. Give agent.asTool() instead");
   const given = validator.object(value);
   const child = TOOL in given && isAgent(given.agent) ? adopt(given.agent) : undefined;
@@ -150,10 +156,6 @@ function childTool(
     // Children that change nothing may run side by side.
     effect: [...child.tools.values()].every(({ contract }) => contract.effect === "read") ? "read" : "write",
   };
-}
-
-export function forModel({ $schema: _dialect, ...schema }: JsonObject): LanguageModelV4FunctionTool["inputSchema"] {
-  return { type: "object", ...(schema.properties !== undefined && { additionalProperties: false }), ...schema };
 }
 
 /** A key that came out undefined would make every call a duplicate of the first. */

@@ -5,16 +5,15 @@ import { DEFAULT_LIMITS } from "../core/state/limits.ts";
 import { revisionOf } from "../core/state/revision.ts";
 import { sha256 } from "../journal/canonical.ts";
 import type { Limits } from "../journal/terms.ts";
-import { isObject, type Json, type JsonObject, toJson } from "../util/json.ts";
+import type { JsonObject } from "../util/json.ts";
 import { Validator } from "../util/validator.ts";
 import { type CompiledTool, compileTool } from "./compile-tool.ts";
-import { type Agent, type AnyConfig, EFFORTS } from "./config.ts";
+import type { Agent, AnyConfig } from "./config.ts";
 import { checkedBudget, checkedLimits } from "./figures.ts";
-import { migrationsOf } from "./migrations.ts";
-import { checkModels } from "./models.ts";
+import { checkModelSettings, checkModels, effortOptionsOf } from "./models.ts";
 import { compileProviderTool, isProviderTool } from "./provider-tool.ts";
 import { compileQuotas } from "./quotas.ts";
-import { closedIfPossible, formOf, type Parser } from "./schema.ts";
+import { closedIfPossible, formOf, migrationsOf, type Parser } from "./schema.ts";
 import { stagesOf } from "./stages.ts";
 
 /** An agent that has been checked, in the form that the runtime uses. */
@@ -66,7 +65,8 @@ function compileConfig(config: AnyConfig): CompiledAgent {
   const name = new Validator("INVALID_AGENT", "defineAgent", "name").name(config.name);
   const validator: Validator = new Validator("INVALID_AGENT", `Agent ${JSON.stringify(name)}`);
   validator.object(config, SETTINGS);
-  checkModel(config, validator);
+  checkModels(config, validator);
+  checkModelSettings(config, validator);
   checkCode(config, validator);
   const budget = checkedBudget(config.budget, validator.at("budget"));
   if (budget.usd !== undefined && !config.prices && !config.configure)
@@ -75,22 +75,7 @@ function compileConfig(config: AnyConfig): CompiledAgent {
   const instructions = validator.at("instructions").text(config.instructions ?? "", limits.taskBytes);
   const version = validator.at("version").integer(config.version ?? 1, 1);
 
-  const children: CompiledAgent[] = [];
-  const adopt = (child: Agent): CompiledAgent => children[children.push(compile(child)) - 1] as CompiledAgent;
-  const declared = Object.entries(validator.at("tools").object(config.tools ?? {}));
-  // In a literal, `__proto__: tool` sets the prototype and would lose the tool.
-  if (Object.getPrototypeOf(config.tools ?? {})?.execute)
-    validator.at("tools.__proto__").refuse("cannot be a tool's name");
-  if (declared.length > limits.tools)
-    validator.at("tools").refuse(`holds ${declared.length}, over limits.tools (${limits.tools})`);
-  const providerTools = declared
-    .filter(([, value]) => isProviderTool(value))
-    .map(([tool, value]) => compileProviderTool(tool, value, validator.at("tools").at(tool)));
-  const tools = new Map(
-    declared
-      .filter(([, value]) => !isProviderTool(value))
-      .map(([tool, value]) => [tool, compileTool(tool, value, validator.at("tools").at(tool), adopt)]),
-  );
+  const { tools, providerTools, children } = compileTools(config.tools ?? {}, limits.tools, validator.at("tools"));
   if (config.policy) for (const child of children) expectPolicy(child, [], validator);
 
   const unchecked: Form = { shape: config.initialize ? ANY_SHAPE : null, parse: (value) => ({ value }) };
@@ -144,6 +129,32 @@ function compileConfig(config: AnyConfig): CompiledAgent {
   };
 }
 
+function compileTools(
+  given: object,
+  most: number,
+  validator: Validator,
+): Pick<CompiledAgent, "tools" | "providerTools" | "children"> {
+  const declared = Object.entries(validator.object(given));
+  // In a literal, `__proto__: tool` sets the prototype and would lose the tool.
+  if (Object.getPrototypeOf(given)?.execute) validator.at("__proto__").refuse("cannot be a tool's name");
+  if (declared.length > most) validator.refuse(`holds ${declared.length}, over limits.tools (${most})`);
+  const tools = new Map<string, CompiledTool>();
+  const providerTools: LanguageModelV4ProviderTool[] = [];
+  const children: CompiledAgent[] = [];
+  const adopt = (agent: Agent): CompiledAgent => {
+    const child = compile(agent);
+    children.push(child);
+    return child;
+  };
+  for (const [name, value] of declared) {
+    const at = validator.at(name);
+    at.expect(/^[\w-]{1,64}$/.test(name) && name !== "__proto__", "be named with 1 to 64 letters, digits, _ or -");
+    if (isProviderTool(value)) providerTools.push(compileProviderTool(name, value, at));
+    else tools.set(name, compileTool(name, value, at, adopt));
+  }
+  return { tools, providerTools, children };
+}
+
 /** A policy covers only its own agent's calls, so the model could go round it by handing a write to a sub-agent. */
 function expectPolicy(agent: CompiledAgent, through: readonly string[], validator: Validator): void {
   // Its own sub-agents were checked when it was defined.
@@ -160,15 +171,6 @@ function expectPolicy(agent: CompiledAgent, through: readonly string[], validato
   for (const child of agent.children) expectPolicy(child, [...through, agent.name], validator);
 }
 
-function checkModel(config: AnyConfig, validator: Validator): void {
-  const { effort, maxOutputTokens } = config;
-  checkModels(config, validator);
-  if (effort !== undefined && !EFFORTS.includes(effort))
-    validator.at("effort").refuse(`must be one of ${EFFORTS.join(", ")}`);
-  if (maxOutputTokens !== undefined) validator.at("maxOutputTokens").integer(maxOutputTokens, 1, 1e9);
-  if (config.temperature !== undefined) validator.at("temperature").amount(config.temperature);
-}
-
 function checkCode(config: AnyConfig, validator: Validator): void {
   for (const key of STAGES) if (config[key] !== undefined) validator.at(key).stage(config[key]);
   for (const key of ["context", "base", "configure"] as const)
@@ -181,21 +183,4 @@ function checkCode(config: AnyConfig, validator: Validator): void {
   const policy = validator.at("policy").object(config.policy, ["version", "load", "authorize"]);
   validator.at("policy.authorize").stage(policy.authorize);
   if (policy.load !== undefined) validator.at("policy.load").callback(policy.load);
-}
-
-const ABOUT_DISPLAY = /^(send|include|exclude|display)|(summary|format)$/i;
-
-/** The provider options that set how hard the model thinks. The others can change without a replan. */
-function effortOptionsOf({ providerOptions }: AnyConfig, validator: Validator): Json {
-  const measured = toJson(validator.object(providerOptions ?? {}), { bytes: 1024 * 1024, depth: 32, nodes: 100_000 });
-  if (!measured.ok) validator.refuse(`must be JSON: ${measured.problem}`);
-  const pick = (value: Json, setsEffort = false): Json => {
-    if (!isObject(value)) return setsEffort ? value : null;
-    const members = Object.entries(value)
-      .filter(([key]) => !ABOUT_DISPLAY.test(key))
-      .map(([key, member]) => [key, pick(member, setsEffort || /think|reason|effort/i.test(key))] as const)
-      .filter(([, member]) => member !== null);
-    return members.length > 0 ? Object.fromEntries(members) : null;
-  };
-  return pick(measured.value);
 }

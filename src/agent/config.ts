@@ -4,7 +4,7 @@ import type { FileValue } from "../journal/file.ts";
 import type { Budget, Limits } from "../journal/terms.ts";
 import type { Every } from "../util/period.ts";
 import type { CallOf, OutcomeOf, Policy } from "./policy.ts";
-import type { MigrationsFrom, Tool } from "./tool.ts";
+import { hasBrand, type MigrationsFrom, type Tool } from "./tool.ts";
 import type { Awaitable, Frozen, Unchecked } from "./values.ts";
 
 export const AGENT: unique symbol = Symbol.for("keelson.agent");
@@ -161,5 +161,5 @@ export type Agent<Types extends AgentTypes = AgentTypes> = {
 };
 
 export function isAgent(value: unknown): value is Agent {
-  return typeof value === "object" && value !== null && AGENT in value;
+  return hasBrand(value, AGENT);
 }

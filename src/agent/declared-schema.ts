@@ -1,4 +1,5 @@
 // A tool's input schema as the model is sent it. The contract holds the sorted form, so none of this changes a revision.
+import type { LanguageModelV4FunctionTool } from "@ai-sdk/provider";
 import type { StandardJSONSchemaV1 } from "@standard-schema/spec";
 import { isObject, type Json, type JsonObject, own } from "../util/json.ts";
 
@@ -31,4 +32,8 @@ export function closedThroughout(node: Json): Json {
   const { type, additionalProperties: others } = node;
   if ([type].flat().includes("object")) closed.additionalProperties = isObject(others) && closedThroughout(others);
   return closed;
+}
+
+export function forModel({ $schema: _dialect, ...schema }: JsonObject): LanguageModelV4FunctionTool["inputSchema"] {
+  return { type: "object", ...(schema.properties !== undefined && { additionalProperties: false }), ...schema };
 }

@@ -1,6 +1,6 @@
 import type { LanguageModelV4FunctionTool } from "@ai-sdk/provider";
 import type { Json, JsonObject } from "../util/json.ts";
-import type { ReconcileContext, ToolContext, ToolSettings } from "./tool.ts";
+import { hasBrand, type ReconcileContext, type ToolContext, type ToolSettings } from "./tool.ts";
 
 /** `messages` builds the conversation so far, which only AI SDK tools are given. */
 export type ApprovalContext = ReconcileContext & { readonly messages: () => unknown[] };
@@ -12,7 +12,7 @@ export const ASIDE: unique symbol = Symbol.for("keelson.aside");
 export type WithAside = { readonly [ASIDE]: string; readonly output: unknown };
 
 export function hasAside(returned: unknown): returned is WithAside {
-  return typeof returned === "object" && returned !== null && ASIDE in returned;
+  return hasBrand(returned, ASIDE);
 }
 
 /** A tool of any origin, before it is checked. */

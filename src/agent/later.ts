@@ -1,5 +1,7 @@
 // The two ways in which a tool says "not now": its result comes later, or it should be tried later.
+
 import { Validator } from "../util/validator.ts";
+import { hasBrand } from "./tool.ts";
 
 const DEFERRED: unique symbol = Symbol.for("keelson.deferred");
 const RETRY_LATER: unique symbol = Symbol.for("keelson.retry-later");
@@ -19,7 +21,7 @@ export function defer(options: { readonly timeoutMs: number }): Deferred {
 }
 
 export function asksToDefer(returned: unknown): returned is Deferred {
-  return typeof returned === "object" && returned !== null && DEFERRED in returned;
+  return hasBrand(returned, DEFERRED);
 }
 
 /** Throw this when nothing happened, and the same call may work after `afterMs`. The model is not told. */
@@ -37,7 +39,7 @@ export class RetryLater extends Error {
 }
 
 export function isRetryLater(thrown: unknown): thrown is RetryLater {
-  return typeof thrown === "object" && thrown !== null && RETRY_LATER in thrown;
+  return hasBrand(thrown, RETRY_LATER);
 }
 
 function delayIn(validator: Validator, ms: unknown, least: number): number {

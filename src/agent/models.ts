@@ -1,9 +1,12 @@
-// An agent's model, and the fallbacks that stand in for it.
+// An agent's model, its settings, and the fallbacks that stand in for it.
 
+import type { Json } from "../util/json.ts";
+import { isObject, toJson } from "../util/json.ts";
 import type { Validator } from "../util/validator.ts";
 import type { CompiledAgent } from "./compile.ts";
 import type { AnyConfig, Fallback } from "./config.ts";
-import { refuseRemoteTools } from "./remote-tools.ts";
+import { EFFORTS } from "./config.ts";
+import { refuseRemoteTools } from "./provider-tool.ts";
 
 const MOST_FALLBACKS = 8;
 
@@ -37,6 +40,30 @@ function checkModel({ model, prices, contextWindow }: Fallback, validator: Valid
   for (const key of ["input", "output", "cacheRead", "cacheWrite"]) {
     if (given[key] !== undefined || !key.startsWith("cache")) validator.at("prices").at(key).amount(given[key]);
   }
+}
+
+export function checkModelSettings({ effort, maxOutputTokens, temperature }: AnyConfig, validator: Validator): void {
+  if (effort !== undefined && !EFFORTS.includes(effort))
+    validator.at("effort").refuse(`must be one of ${EFFORTS.join(", ")}`);
+  if (maxOutputTokens !== undefined) validator.at("maxOutputTokens").integer(maxOutputTokens, 1, 1e9);
+  if (temperature !== undefined) validator.at("temperature").amount(temperature);
+}
+
+const ABOUT_DISPLAY = /^(send|include|exclude|display)|(summary|format)$/i;
+
+/** The provider options that set how hard the model thinks. The others can change without a replan. */
+export function effortOptionsOf({ providerOptions }: AnyConfig, validator: Validator): Json {
+  const measured = toJson(validator.object(providerOptions ?? {}), { bytes: 1024 * 1024, depth: 32, nodes: 100_000 });
+  if (!measured.ok) validator.refuse(`must be JSON: ${measured.problem}`);
+  const pick = (value: Json, setsEffort = false): Json => {
+    if (!isObject(value)) return setsEffort ? value : null;
+    const members = Object.entries(value)
+      .filter(([key]) => !ABOUT_DISPLAY.test(key))
+      .map(([key, member]) => [key, pick(member, setsEffort || /think|reason|effort/i.test(key))] as const)
+      .filter(([, member]) => member !== null);
+    return members.length > 0 ? Object.fromEntries(members) : null;
+  };
+  return pick(measured.value);
 }
 
 const standIns = new WeakMap<CompiledAgent, readonly CompiledAgent[]>();

@@ -4,7 +4,7 @@ import type { Quota, Throttle } from "../core/machine/program.ts";
 import { PERIODS } from "../util/period.ts";
 import type { Validator } from "../util/validator.ts";
 import type { CompiledTool } from "./compile-tool.ts";
-import { callFor, run } from "./stages.ts";
+import { callFor, runStage } from "./stages.ts";
 import type { Unchecked } from "./values.ts";
 
 const MOST_QUOTAS = 64;
@@ -22,7 +22,10 @@ export function compileQuotas(given: unknown, tools: ReadonlyMap<string, Compile
     if (count === "usd" || count === "tokens") return { ...terms, count };
     at.at("count").expect(typeof count === "function", 'be "usd", "tokens" or a function of the call');
     at.at("count").stage(count);
-    return { ...terms, count: (call) => run(`The count of the quota ${name}`, count, { call: callFor(tools, call) }) };
+    return {
+      ...terms,
+      count: (call) => runStage(`The count of the quota ${name}`, count, { call: callFor(tools, call) }),
+    };
   });
 }
 

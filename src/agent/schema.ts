@@ -1,5 +1,5 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import type { Form, Parsed } from "../core/machine/program.ts";
+import type { Form, Migrations, Parsed } from "../core/machine/program.ts";
 import { clip, messageOf, sentence } from "../util/errors.ts";
 import { isObject, type Json, type JsonObject, MAX_DEPTH, pathOf, toJson, withoutPrototypes } from "../util/json.ts";
 import type { Validator } from "../util/validator.ts";
@@ -135,4 +135,17 @@ export function formOf(schema: unknown, validator: Validator): Form {
   const json = jsonSchemaOf(schema, validator);
   const closed = closedParser(parse, json);
   return { shape: shapeOf(json), parse: (value) => parseNow(closed, value) };
+}
+
+/** Checks the `migrations` of an agent or a tool. */
+export function migrationsOf(declared: unknown, version: number, target: Form, validator: Validator): Migrations {
+  const links = Object.entries(validator.object(declared ?? {})).map(([key, value]) => {
+    const at: Validator = validator.at(key);
+    at.must(/^\d+$/.test(key) && Number(key) >= 2, "be named by the version that it leads to, from 2 up");
+    at.must(Number(key) <= version, `lead to a version that exists. Raise version from ${version} to ${key}`);
+    const { from, migrate } = at.object(value, ["from", "migrate"]);
+    at.at("migrate").stage(migrate);
+    return [Number(key), { from: formOf(from, at.at("from")), migrate: migrate as (old: Json) => unknown }] as const;
+  });
+  return { links: new Map(links), target };
 }

@@ -108,17 +108,17 @@ export function stagesOf({ config, instructions, tools, state: form, parseMessag
       const { task, now } = input;
       return {
         next: "continue",
-        state: initialize ? stateFrom("initialize", run("initialize", initialize, { task, now }), input) : null,
+        state: initialize ? stateFrom("initialize", runStage("initialize", initialize, { task, now }), input) : null,
       };
     },
     observe(input) {
       const { task, state, now } = input;
-      return observe ? observationFrom(run("observe", observe, { task, state, now }), input) : declared;
+      return observe ? observationFrom(runStage("observe", observe, { task, state, now }), input) : declared;
     },
     authorize({ call, earlier, task, state, facts, now }) {
       if (!policy) return ALLOW;
       const calls = { call: callFor(tools, call), earlier: Object.freeze(earlier.map((each) => callFor(tools, each))) };
-      return verdictFrom(run("authorize", policy.authorize, { ...calls, task, state, facts, now }));
+      return verdictFrom(runStage("authorize", policy.authorize, { ...calls, task, state, facts, now }));
     },
     reduce(input) {
       if (!reduce) return toolLoop(input, config.conversational === true, resultForm);
@@ -130,7 +130,7 @@ export function stagesOf({ config, instructions, tools, state: form, parseMessag
       );
       return selectionFrom(
         "reduce",
-        run("reduce", reduce, { task, state, now, text, finishReason, unread, outcomes, files, sources }),
+        runStage("reduce", reduce, { task, state, now, text, finishReason, unread, outcomes, files, sources }),
         input,
       );
     },
@@ -140,7 +140,7 @@ export function stagesOf({ config, instructions, tools, state: form, parseMessag
       if (parsed.issue !== undefined) return { invalid: parsed.issue };
       if (!receive) return { next: "continue", state };
       const message = jsonFrom("receive", "message", parsed.value, input, "messageBytes");
-      return selectionFrom("receive", run("receive", receive, { task, state, now, message }), input);
+      return selectionFrom("receive", runStage("receive", receive, { task, state, now, message }), input);
     },
   };
 }
@@ -151,7 +151,7 @@ export function callFor(tools: ReadonlyMap<string, CompiledTool>, { tool, input 
 }
 
 /** Runs a function that must be synchronous. */
-export function run(name: string, stage: (input: Unchecked) => unknown, input: object): unknown {
+export function runStage(name: string, stage: (input: Unchecked) => unknown, input: object): unknown {
   let returned: unknown;
   try {
     returned = stage(Object.freeze(input));

@@ -8,6 +8,12 @@ import type { Awaitable, Frozen, Jsonified, Unchecked } from "./values.ts";
 export const TOOL: unique symbol = Symbol.for("keelson.tool");
 const TOOL_ERROR: unique symbol = Symbol.for("keelson.tool-error");
 
+export function hasBrand(value: unknown, brand: symbol): boolean {
+  return typeof value === "object" && value !== null && brand in value;
+}
+
+export const DEFAULT_TIMEOUT_MS = 60_000;
+
 /** Throw this when the tool refused and nothing happened. The model is told the message, and the run goes on. */
 export class ToolError extends Error {
   override readonly name: string = "ToolError";
@@ -15,7 +21,19 @@ export class ToolError extends Error {
 }
 
 export function isToolError(thrown: unknown): boolean {
-  return typeof thrown === "object" && thrown !== null && TOOL_ERROR in thrown;
+  return hasBrand(thrown, TOOL_ERROR);
+}
+
+export type ErrorSettings = { readonly effect?: string; readonly refused?: (text: string) => boolean };
+
+/** What to throw for an error that a tool gave as its result. Tools give one when they refuse, and when they fail halfway. */
+export function reportedError(
+  { effect, refused }: ErrorSettings,
+  text: string,
+  scrub: (text: string) => string = String,
+): Error {
+  if (effect === "read" || refused?.(text) === true) return new ToolError(scrub(text));
+  return new Error(`The tool reported an error, which does not say that nothing happened: ${scrub(text)}`);
 }
 
 export type ReconcileContext<Context = Unchecked> = {

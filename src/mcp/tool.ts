@@ -2,9 +2,15 @@ import { isDeepStrictEqual } from "node:util";
 import type { Tool } from "@modelcontextprotocol/client";
 import { ASIDE, type WithAside } from "../agent/definition.ts";
 import { RetryLater } from "../agent/later.ts";
-import { reportedError } from "../agent/reported-error.ts";
 import { jsonSchema } from "../agent/schema.ts";
-import { type DynamicTool, type ReconcileContext, TOOL, ToolError } from "../agent/tool.ts";
+import {
+  DEFAULT_TIMEOUT_MS,
+  type DynamicTool,
+  type ReconcileContext,
+  reportedError,
+  TOOL,
+  ToolError,
+} from "../agent/tool.ts";
 import { redacted } from "../journal/redact.ts";
 import { KeelsonError, messageOf } from "../util/errors.ts";
 import { type Json, own } from "../util/json.ts";
@@ -17,7 +23,6 @@ import type { Server } from "./server.ts";
 /** The key in a call's `_meta` that holds its idempotency key. */
 export const IDEMPOTENCY_KEY = "keelson/idempotency-key";
 
-const DEFAULT_TIMEOUT_MS = 60_000;
 /** How long past its timeout a write's result is still awaited. It is within the default `limits.settleMs`. */
 const LATE_MS = 15_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -2,15 +2,11 @@
 import type { Failure } from "../core/machine/action.ts";
 import { correctionOf, type Said, undeclaredCalls } from "../core/state/reply.ts";
 import { overflow } from "./failure.ts";
-import { ModelSettings } from "./settings.ts";
 import type { Reply } from "./stream.ts";
 import { counted } from "./usage.ts";
 
 /** The packages give these as `length`, but it was the context window that ran out. */
 const WINDOW_FULL = /context_window_exceeded|^model_length$/;
-/** Most models that think can write at least this much. */
-const MOST_OUTPUT_TOKENS = 64_000;
-
 /** The reply as the journal keeps it. */
 export function saidIn(reply: Reply): Said {
   const { text, finish, rawFinish, commentary, extras } = reply;
@@ -43,13 +39,4 @@ function isStarved({ finish, usage, text, calls }: Reply): boolean {
   if (finish !== "length") return false;
   const thought = counted(usage?.outputTokens?.reasoning) ?? 0;
   return (text.trim() === "" && calls.length === 0) || thought > (counted(usage?.outputTokens?.total) ?? Infinity) / 2;
-}
-
-/** The settings with the default output limit doubled so many times. A limit that the agent gave is never raised. */
-export function withLargerCap(settings: ModelSettings, doublings: number): ModelSettings {
-  const { agent, options } = settings;
-  if (doublings === 0 || agent.config.maxOutputTokens !== undefined) return settings;
-  const most = Math.min(MOST_OUTPUT_TOKENS, Math.ceil((agent.config.contextWindow ?? Infinity) / 2));
-  const maxOutputTokens = Math.min(most, (options.maxOutputTokens ?? most) * 2 ** doublings);
-  return new ModelSettings({ ...agent, config: { ...agent.config, maxOutputTokens } });
 }

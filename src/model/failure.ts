@@ -25,6 +25,8 @@ const UNREADABLE = /^AI_(JSONParse|TypeValidation)Error$/;
 const UNSENDABLE =
   /is an invalid header|to a ByteString|URL that includes credentials|Failed to parse URL|^Invalid URL/;
 
+/** The provider package found fault with the request, and sent nothing. */
+const REFUSED_BY_PACKAGE = /^AI_(Invalid(Argument|Prompt)|UnsupportedFunctionality|NoSuchModel)Error$/;
 /** No connection was made, so the provider never saw the request. */
 const UNREACHED =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|CERT_\w+|\w+_SELF_SIGNED_CERT|SELF_SIGNED_\w+|UNABLE_TO_VERIFY_\w+|ERR_TLS_CERT_\w+)$/;
@@ -75,18 +77,14 @@ export function failureOf(thrown: unknown, accepted: boolean, promptBytes: numbe
     return { kind: "failed", reason: overflow(`The provider said: ${said}`), free, retryable: true, promptBytes };
   }
   const message = `The model call failed${status ? ` with HTTP ${status}` : ""}: ${said}`;
-  if (!accepted && !status && /^not implemented/i.test(said)) {
-    const unstreamed = `The model's doStream threw: ${said} Keelson calls doStream, never doGenerate, so give the model one.`;
-    return failed("MODEL_REJECTED", unstreamed, { free: true, retryable: false });
-  }
-  if (!accepted && !status && UNSENDABLE.test(said)) {
-    const unsent = `${message} Look at the provider's API key, headers and baseURL.`;
-    return failed("MODEL_REJECTED", unsent, { free: true, retryable: false });
-  }
-  // The provider package found fault with the request, and sent nothing.
-  if (!accepted && /^AI_(Invalid(Argument|Prompt)|UnsupportedFunctionality|NoSuchModel)Error$/.test(name ?? "")) {
-    return failed("MODEL_REJECTED", message, { free: true, retryable: false });
-  }
+  const unsent = (why: string): Failure => failed("MODEL_REJECTED", why, { free: true, retryable: false });
+  if (!accepted && !status && /^not implemented/i.test(said))
+    return unsent(
+      `The model's doStream threw: ${said} Keelson calls doStream, never doGenerate, so give the model one.`,
+    );
+  if (!accepted && !status && UNSENDABLE.test(said))
+    return unsent(`${message} Look at the provider's API key, headers and baseURL.`);
+  if (!accepted && REFUSED_BY_PACKAGE.test(name ?? "")) return unsent(message);
   if (status && !(isRetryable ?? (status >= 500 || status === 429 || status === 408))) {
     return failed("MODEL_REJECTED", message, { free, retryable: false });
   }

@@ -123,3 +123,15 @@ export function settingsOf(agent: ModelAgent): ModelSettings {
   known.set(agent, settings);
   return settings;
 }
+
+/** Most models that think can write at least this much. */
+const MOST_OUTPUT_TOKENS = 64_000;
+
+/** The settings with the default output limit doubled so many times. A limit that the agent gave is never raised. */
+export function withLargerCap(settings: ModelSettings, doublings: number): ModelSettings {
+  const { agent, options } = settings;
+  if (doublings === 0 || agent.config.maxOutputTokens !== undefined) return settings;
+  const most = Math.min(MOST_OUTPUT_TOKENS, Math.ceil((agent.config.contextWindow ?? Infinity) / 2));
+  const maxOutputTokens = Math.min(most, (options.maxOutputTokens ?? most) * 2 ** doublings);
+  return new ModelSettings({ ...agent, config: { ...agent.config, maxOutputTokens } });
+}

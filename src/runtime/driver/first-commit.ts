@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { CompiledAgent } from "../../agent/compile.ts";
-import { run as runStage } from "../../agent/stages.ts";
+import { runStage } from "../../agent/stages.ts";
 import { budgetFor } from "../../core/state/budget.ts";
 import { begin, endCommit } from "../../core/state/fold.ts";
 import { boundsOf } from "../../core/state/limits.ts";

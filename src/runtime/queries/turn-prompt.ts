@@ -1,6 +1,7 @@
 // What the model was sent in one turn, built again from the journal.
+
 import type { LanguageModelV4FunctionTool, LanguageModelV4Message } from "@ai-sdk/provider";
-import { forModel } from "../../agent/compile-tool.ts";
+import { forModel } from "../../agent/declared-schema.ts";
 import { withObjectRoot } from "../../agent/json-schema.ts";
 import type { RunState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
