@@ -4,20 +4,26 @@ import { join } from "node:path";
 import { hasPostgres, type TestPostgres, testPostgres } from "../test/support/postgres.ts";
 import { chartOf } from "./chart.ts";
 import { figure, inFreshProcess, median, onEmptyDatabase, printTable, spread } from "./harness.ts";
-import type { Trial } from "./trial.ts";
+import type { Shape, Trial } from "./trial.ts";
 
 type Entrant = { readonly name: string; readonly subject: string; readonly database: string };
 
-const OWN = { keelson: "Keelson", guarded: "Keelson, policy and reducer", floor: "Floor" };
+const OWN = {
+  keelson: "Keelson",
+  guarded: "Keelson, policy and reducer",
+  keyed: "Keelson, keyed, quota, keys",
+  floor: "Floor",
+};
 const ENTRANTS: readonly Entrant[] = Object.entries({
   SQLite: { ...OWN, openworkflow: "OpenWorkflow", langgraph: "LangGraph", "pi-durable": "Pi Durable" },
   PostgreSQL: { ...OWN, langgraph: "LangGraph", dbos: "DBOS", restate: "Restate (own server)" },
 }).flatMap(([database, names]) => Object.entries(names).map(([subject, name]) => ({ name, subject, database })));
 
-const SHAPES = [
+const SHAPES: readonly Shape[] = [
+  { runs: 1, turns: 200, cold: true },
   { runs: 1, turns: 200 },
   { runs: 100, turns: 20 },
-] as const;
+];
 
 const installed = existsSync(join(import.meta.dirname, "node_modules"));
 const INSTALL = "Install them with: npm ci --prefix bench";
@@ -77,7 +83,9 @@ export async function rates(rounds: number, subjects: string[] | undefined, char
     shape.map(([, samples]) => spread(samples)),
     ratios(shape, (keelson, other) => keelson / other),
   ]);
-  const titles = SHAPES.map(({ runs, turns }) => `${runs} run${runs > 1 ? "s" : ""} of ${turns} turns`);
+  const titles = SHAPES.map(
+    ({ runs, turns, cold }) => `${runs} run${runs > 1 ? "s" : ""} of ${turns} turns${cold ? ", barely warm" : ""}`,
+  );
   printTable(
     "Turns a second",
     ["Database", "Runtime", ...titles.flatMap((title) => [title, "Keelson's ratio"])],
@@ -90,7 +98,7 @@ export async function rates(rounds: number, subjects: string[] | undefined, char
       .filter(([{ subject }]) => subject !== "floor")
       .map(([entrant, samples]) => ({ ...entrant, value: median(samples) })),
   }));
-  writeFileSync(chart, chartOf(panels));
+  writeFileSync(chart, chartOf(panels.filter((_, at) => !SHAPES[at]?.cold)));
 }
 
 export async function resuming(rounds: number, subjects: string[] | undefined): Promise<void> {

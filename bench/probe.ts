@@ -51,7 +51,7 @@ const PROBES = {
       if (++arrived === count) everyone.resolve();
       return everyone.promise;
     };
-    const agent = plainAgent(job, instantModel(job, hold));
+    const agent = plainAgent(job, instantModel(job, { wait: hold }));
     await using runtime = await createRuntime({ agents: [agent], store: location });
     const runs = await Promise.all(Array.from({ length: count }, async () => (await runtime.run(agent, "6")).status));
     assert.deepEqual(new Set(runs), new Set(["completed"]));

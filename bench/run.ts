@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { footprint, growth, memory } from "./costs.ts";
 import { rates, resuming } from "./peers.ts";
+import { realTurn } from "./real-turn/index.ts";
 import { ROWS, realistic } from "./realistic/index.ts";
 
 const { values, positionals } = parseArgs({
@@ -29,6 +30,7 @@ const script = (name: string) => async (): Promise<void> => {
 
 const USUAL = {
   turns: () => rates(rounds, values.only, values.chart),
+  "real-turn": () => realTurn(rounds),
   growth: () => growth(rounds),
   resume: () => resuming(rounds, values.only),
   memory: () => memory(rounds),

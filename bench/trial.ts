@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import type { Job, Subject } from "./workload.ts";
 
-export type Shape = { readonly runs: number; readonly turns: number };
+/** A `cold` shape is timed once, when the process has done only one short run. */
+export type Shape = { readonly runs: number; readonly turns: number; readonly cold?: boolean };
 export type Trial = { readonly subject: string; readonly location: string } & (
   | { readonly kind: "rate"; readonly shapes: readonly Shape[] }
   | { readonly kind: "kill" | "resume"; readonly turns: number }
@@ -49,10 +50,12 @@ async function turnsPerSecond({ runs, turns }: Shape, leastMs: number): Promise<
 }
 
 if (trial.kind === "rate") {
-  // A worker lives for hours, so every subject is timed after its code has been compiled.
-  await turnsPerSecond({ runs: 100, turns: 20 }, WARM_UP_MS);
   const rates: number[] = [];
-  for (const shape of trial.shapes) rates.push(await turnsPerSecond(shape, TIMED_MS));
+  await turnsPerSecond({ runs: 1, turns: 20 }, 0);
+  for (const [at, shape] of trial.shapes.entries()) if (shape.cold) rates[at] = await turnsPerSecond(shape, 0);
+  // A worker lives for hours, so the other shapes are timed after the subject's code has been compiled.
+  await turnsPerSecond({ runs: 100, turns: 20 }, WARM_UP_MS);
+  for (const [at, shape] of trial.shapes.entries()) if (!shape.cold) rates[at] = await turnsPerSecond(shape, TIMED_MS);
   await subject.close();
   report(rates);
 } else if (trial.kind === "kill") {

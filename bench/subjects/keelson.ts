@@ -31,11 +31,12 @@ export function guardedAgent(job: Job) {
   });
 }
 
-export async function open(job: Job, agent: Agent = plainAgent(job)): Promise<Subject> {
+export async function open(job: Job, agent: Agent = plainAgent(job), keys?: string[]): Promise<Subject> {
   // The lease only decides how soon a killed run may be resumed, and that wait is not timed.
   const runtime = await createRuntime({
     agents: [agent],
     store: job.location,
+    keys,
     ...(job.recovering && { leaseMs: 1_000 }),
   });
   return {

@@ -6,8 +6,14 @@ const USAGE = {
   outputTokens: { total: 50, text: 50, reasoning: 0 },
 };
 
-/** The task is the number of turns. `wait` holds a call open. */
-export function instantModel(job: Job, wait?: (turn: number) => Promise<unknown> | undefined): LanguageModelV4 {
+type Options = {
+  /** Holds a call open. */
+  readonly wait?: (turn: number) => Promise<unknown> | undefined;
+  readonly inputOf?: (call: object) => object;
+};
+
+/** The task is the number of turns. */
+export function instantModel(job: Job, { wait, inputOf = (call) => call }: Options = {}): LanguageModelV4 {
   return {
     specificationVersion: "v4",
     provider: "bench",
@@ -26,7 +32,7 @@ export function instantModel(job: Job, wait?: (turn: number) => Promise<unknown>
               type: "tool-call",
               toolCallId: `call_${turn}`,
               toolName: "record",
-              input: JSON.stringify(call),
+              input: JSON.stringify(inputOf(call)),
             });
           controller.enqueue({
             type: "finish",
