@@ -19,7 +19,7 @@ import { withLargerCap } from "./settings.ts";
 import { fits, plus, type Size, sizeOf, textIn } from "./size.ts";
 import { type Reply, readReply } from "./stream.ts";
 import { counted } from "./usage.ts";
-import { ContextWindow, exchangesOverLimit, exchangesToSummarize } from "./window.ts";
+import { type Calibrated, ContextWindow, exchangesOverLimit, exchangesToSummarize } from "./window.ts";
 
 type Prepared = {
   readonly options: LanguageModelV4CallOptions;
@@ -65,6 +65,8 @@ export class Conversation {
   private settings: ModelSettings;
   private doublings = 0;
   private window: ContextWindow;
+  /** A fallback's own count. The one in the journal is that of the run's model, which splits text differently. */
+  private readonly ofFallback: Calibrated | undefined;
   private readonly secrets: Secrets | undefined;
   private prompt: Prompt | undefined;
   /** What the prompt was built under. */
@@ -77,11 +79,12 @@ export class Conversation {
   /** The provider has refused a file from the history before this index. */
   private filesFrom = 0;
 
-  constructor(run: RunState, settings: ModelSettings, secrets?: Secrets) {
+  constructor(run: RunState, settings: ModelSettings, secrets?: Secrets, isFallback = false) {
     this.secrets = secrets;
     this.run = run;
     this.declared = this.settings = settings;
-    this.window = new ContextWindow(run, settings);
+    this.ofFallback = isFallback ? { bytesPerToken: null } : undefined;
+    this.window = new ContextWindow(run, settings, this.ofFallback ?? run);
   }
 
   /** The history before the open turn, without reasoning. */
@@ -184,7 +187,8 @@ export class Conversation {
     if (!abortSignal.aborted) this.remember(reply, prepared.size);
     const input = promptTokensOf(reply);
     const bytesPerToken = input && this.window.calibration(prepared.size, input);
-    const { finish, text: _text, ...rare } = { ...said, ...(bytesPerToken && { bytesPerToken }) };
+    if (bytesPerToken && this.ofFallback) this.ofFallback.bytesPerToken = bytesPerToken;
+    const { finish, text: _text, ...rare } = { ...said, ...(bytesPerToken && !this.ofFallback && { bytesPerToken }) };
     return {
       usage,
       warnings,
@@ -218,7 +222,7 @@ export class Conversation {
     if (doublings === this.doublings) return;
     this.doublings = doublings;
     this.settings = withLargerCap(this.declared, doublings);
-    this.window = new ContextWindow(this.run, this.settings);
+    this.window = new ContextWindow(this.run, this.settings, this.ofFallback ?? this.run);
   }
 
   private remember(reply: Reply, sent: Size): void {

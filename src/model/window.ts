@@ -10,19 +10,24 @@ const BYTES_PER_TOKEN = 3;
 /** A count that differs by less than this share is not worth storing. */
 const DRIFT = 0.05;
 
+/** Where one model's count of its prompts is kept. */
+export type Calibrated = Pick<RunState, "bytesPerToken">;
+
 /** How much history a model takes, going by the agent's `contextWindow` and by the prompts that it has refused. */
 export class ContextWindow {
   private readonly run: RunState;
   private readonly inputTokens: number;
+  private readonly calibrated: Calibrated;
 
-  constructor(run: RunState, { agent, outputCap }: ModelSettings) {
+  constructor(run: RunState, { agent, outputCap }: ModelSettings, calibrated: Calibrated) {
     const { contextWindow = Infinity } = agent.config;
     this.run = run;
+    this.calibrated = calibrated;
     this.inputTokens = Math.max(contextWindow - outputCap, contextWindow / 2);
   }
 
   private get bytesPerToken(): number {
-    return this.run.bytesPerToken ?? BYTES_PER_TOKEN;
+    return this.calibrated.bytesPerToken ?? BYTES_PER_TOKEN;
   }
 
   /** What the run should go by after the provider's count of a prompt, if that is news. */

@@ -1,3 +1,4 @@
+import { APICallError } from "@ai-sdk/provider";
 import { defineAgent, file } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
@@ -103,4 +104,33 @@ test("a fallback's failure does not cut short the wait that the agent's own mode
   const busy = { status: 429, message: "Slow down", headers: { "retry-after": "20" } };
   const { run, asked } = await desk([() => busy, [DOWN, done]]);
   expect([(await run()).result, asked()]).toEqual(["Done.", [1, 2]]);
+});
+
+test.each([
+  ["a fallback", 5, 3],
+  ["the run's own model", 3, 5],
+])("the prompts of %s are not sized by the other model's count of tokens", async (_, ownRate, otherRate) => {
+  const clock = skippingClock();
+  const sizes: number[] = [];
+  const counting = (rate: number, down: () => boolean) =>
+    scriptedModel(({ prompt }) => {
+      if (down()) throw new APICallError({ message: "Overloaded", url: "", requestBodyValues: {}, statusCode: 529 });
+      const text = JSON.stringify(prompt);
+      const usage = { input: Math.ceil(text.length / rate), output: 1 };
+      if (text.includes("Summarise the conversation")) return { text: "So far, so good.", usage };
+      sizes.push(usage.input);
+      if (sizes.length === 28) clock.skip(61_000);
+      return { text: `${sizes.length} `.padEnd(2_000, "."), usage };
+    });
+  // The model that counts fewer tokens takes 28 turns, and then the other takes over.
+  const model = counting(ownRate, () => sizes.length < 28 === ownRate < otherRate);
+  const fallbacks = [{ model: counting(otherRate, () => false), contextWindow: 16_000 }];
+  const reduce = () => ({ kind: sizes.length > 28 ? "complete" : "continue" });
+  const settings = { contextWindow: 16_000, maxOutputTokens: 1_000, limits: { turnsWithoutProgress: 100 } };
+  const agent = defineAgent({ name: "writer", model, fallbacks, reduce, ...settings });
+  const runtime = await openRuntime({ agents: [agent], clock, store: ":memory:" });
+  expect((await runtime.run(agent, "Write.", { id: "r" })).status).toBe("completed");
+  const requests = await entriesOf(runtime, "request");
+  expect(requests.at(-1).fallback).toBe(ownRate > otherRate ? 1 : undefined);
+  expect(Math.max(...sizes)).toBeLessThan(15_000);
 });

@@ -80,7 +80,14 @@ export async function turnTrial(deps: TurnDeps, deployed: CompiledAgent, sampled
 
   const sameModel = request.fallback === undefined && isSameModel(run, agent);
   // As after a deploy, another model gets neither the last one's plan nor the limits that it met.
-  if (!sameModel) Object.assign(run, { plan: run.plan + 1, overflowBytes: null, starvedReplies: 0, refusedTypes: [] });
+  if (!sameModel)
+    Object.assign(run, {
+      plan: run.plan + 1,
+      overflowBytes: null,
+      bytesPerToken: null,
+      starvedReplies: 0,
+      refusedTypes: [],
+    });
   const conversation = new Conversation(run, settingsOf({ ...agent, providerTools: [] }), secrets);
   const { rebuilt, reopened, unstored } = request.layout ?? {};
   conversation.takesUnsigned = sameModel && !proposal.keysByPosition && !rebuilt && !reopened && !unstored;

@@ -160,7 +160,8 @@ export class Hooks {
   }
 
   private converse(): Conversation {
-    return new Conversation(this.run, settingsOf(withFallback(this.agent, this.fallback)), this.secrets);
+    const settings = settingsOf(withFallback(this.agent, this.fallback));
+    return new Conversation(this.run, settings, this.secrets, this.fallback !== undefined);
   }
 
   /** Read once, so that a new field's random default is the same for the hooks and the stages. */
