@@ -132,6 +132,7 @@ DECLARE
   others integer[];
   changes write_change[];
   doubtful integer[];
+  doubted integer;
   counted counter_change[];
   counting integer[];
   names text[];
@@ -148,7 +149,6 @@ BEGIN
   WITH locked AS MATERIALIZED (
     SELECT place, (
       SELECT CASE WHEN a.release IS NULL AND a.new_digest IS NOT NULL AND keep_froms[a.place] IS NULL
-                       AND (a.place = ANY (counting)) IS NOT TRUE
                        AND ${isPlain("a.epoch", "a.seq", "a.digest")}
              THEN key END
       FROM runs WHERE id = a.id FOR NO KEY UPDATE) AS plain
@@ -159,19 +159,29 @@ BEGIN
 
   IF writes IS NOT NULL THEN
     changes := ARRAY(SELECT c FROM json_populate_recordset(NULL::write_change, writes) AS c);
-    changes := lock_records(changes, coalesce(others, '{}'));
+    changes := lock_records(changes, coalesce(others || counting, '{}'));
   END IF;
+  -- An append stays plain if its claims hold, nothing else in the batch touches its records, and its counters have room.
   IF changes <> '{}' THEN
-    -- An append stays plain if its claims hold and nothing else in the batch touches its records.
     doubtful := ARRAY(
-      SELECT DISTINCT c.place FROM unnest(changes) AS c
+      SELECT c.place FROM unnest(changes) AS c
       WHERE c.place <> ALL (coalesce(others, '{}')) AND (c.shared OR c.kind = 'claim'
         AND (SELECT claim_holds(r, c) FROM identities r WHERE r.identity = c.identity) IS NOT TRUE));
-    FOR n IN 1..cardinality(doubtful) LOOP
-      keys[array_position(places, doubtful[n])] := NULL;
-      others := others || doubtful[n];
-    END LOOP;
+  END IF;
+  IF names IS NOT NULL THEN
+    PERFORM lock_counters(names, at);
+    IF NOT fit_in_any_order(counted) THEN doubtful := doubtful || counting; END IF;
+  END IF;
+  FOREACH doubted IN ARRAY coalesce(doubtful, '{}') LOOP
+    CONTINUE WHEN doubted = ANY (others);
+    keys[array_position(places, doubted)] := NULL;
+    others := others || doubted;
+  END LOOP;
+  IF changes <> '{}' THEN
     PERFORM change_records(ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place <> ALL (coalesce(others, '{}'))), at);
+  END IF;
+  IF names IS NOT NULL THEN
+    PERFORM add_amounts(ARRAY(SELECT c FROM unnest(counted) AS c WHERE c.place <> ALL (coalesce(others, '{}'))));
   END IF;
 
   WITH added AS (
@@ -188,7 +198,6 @@ BEGIN
     spent := spending_in(spent_by_each::json);
     PERFORM add_usage_of(spent, ARRAY(SELECT place FROM unnest(keys, places) AS k(plain, place) WHERE plain IS NOT NULL));
   END IF;
-  IF names IS NOT NULL THEN PERFORM lock_counters(names, at); END IF;
   IF others IS NOT NULL THEN
     SELECT json_object_agg(n, commit_one(
       (ids[n], epochs[n], seqs[n], digests[n], new_digests[n], inbox_reads[n], guardeds[n], progresses[n], releases[n]),

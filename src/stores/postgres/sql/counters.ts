@@ -39,6 +39,28 @@ BEGIN
   PERFORM drop_unused(names);
 END $$;
 
+-- Whether a batch's changes to locked counters are all amounts, and would all be taken and end the same in any order.
+-- They can then be added as sums, where one update for each append would make a busy counter's row the bottleneck.
+CREATE OR REPLACE FUNCTION fit_in_any_order(changes counter_change[]) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN NOT EXISTS (
+    SELECT FROM (
+      SELECT counter, sum(greatest(amount, 0)) AS up, sum(least(amount, 0)) AS down, min(max) AS most,
+             bool_or(permit IS NOT NULL) OR min(max) <> max(max) OR min(erased_with) <> max(erased_with) AS mixed
+      FROM unnest(changes) GROUP BY counter) AS c
+    WHERE c.mixed OR (SELECT k.billionths + c.down < 0 OR k.billionths + k.permits * ${BILLION}::numeric + c.up > c.most
+                      FROM counters k WHERE k.name = c.counter));
+END $$;
+
+CREATE OR REPLACE FUNCTION add_amounts(changes counter_change[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE c record;
+BEGIN
+  FOR c IN SELECT counter, sum(amount) AS amount, min(max) AS most, min(erased_with) AS owner FROM unnest(changes) GROUP BY counter LOOP
+    UPDATE counters SET billionths = billionths + c.amount, max = coalesce(c.most, max), erased_with = coalesce(c.owner, erased_with)
+    WHERE name = c.counter;
+  END LOOP;
+END $$;
+
 -- Each counter as one append would leave it, with the new "until" of each permit. Null if it would pass a max.
 CREATE OR REPLACE FUNCTION counters_after(changes counter_change[], at bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
