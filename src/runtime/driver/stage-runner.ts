@@ -1,9 +1,9 @@
-import { type Context, createContext, Script } from "node:vm";
 import type { ActionOf, StageResults } from "../../core/machine/action.ts";
 import { failureOf, fixIt } from "../../core/machine/jobs.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Secrets } from "../../util/secrets/secrets.ts";
+import { finishesWithin } from "./time-limit.ts";
 
 type Work = {
   readonly action: ActionOf<"stage">;
@@ -17,9 +17,7 @@ type Work = {
 /** Jobs run in slices that share one timeout. None starts later than this into a slice, so each gets its full time. */
 const SLICE_MS = 10;
 
-let sandbox: { readonly script: Script; readonly context: Context } | undefined;
-
-/** Runs users' stages under a time limit. Each `vm` timeout starts a thread, so many runs' stages share one. */
+/** Runs users' stages under a time limit. Setting one up costs more than most stages do, so many runs' stages share it. */
 export class StageRunner {
   private readonly clock: Clock;
   private queue: Work[] = [];
@@ -50,15 +48,10 @@ export class StageRunner {
         }
       }
     };
-    sandbox ??= { script: new Script("jobs()"), context: createContext({ jobs: undefined }) };
-    sandbox.context.jobs = jobs;
-    try {
-      sandbox.script.runInContext(sandbox.context, { timeout: limitMs + SLICE_MS });
-    } catch {
+    if (!finishesWithin(limitMs + SLICE_MS, jobs)) {
       const message = `${current.action.stage} ran for over limits.stageMs (${limitMs} ms), and was stopped. ${fixIt(current.action.stage)}`;
       if (!isDone(current)) current.failure = { code: "STAGE_TIMEOUT", message, raise: { limit: "stageMs" } };
     }
-    sandbox.context.jobs = undefined;
     this.queue = queue.filter((work) => !isDone(work));
     for (const work of queue) if (isDone(work)) work.resolve(resultsOf(work));
     if (this.queue.length > 0) clock.soon(() => this.slice());

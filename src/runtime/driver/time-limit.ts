@@ -1,0 +1,74 @@
+// Stops synchronous code that runs for too long, which only another thread can do.
+import type { Runtime, Session } from "node:inspector";
+import { type Context, createContext, runInThisContext, Script } from "node:vm";
+
+const NAME = "keelson.work";
+/** It throws, because only the answer to a throw says which script ran. */
+const EXPRESSION = `throw globalThis[Symbol.for("${NAME}")]()`;
+/** A timer stays in memory until it is due, even when its work has long ended. */
+const LONGEST_TIMER_MS = 30_000;
+/** V8 reuses the compiled expression, unless a debugger or a monitoring agent is attached. That one keeps every copy. */
+const MOST_COMPILATIONS = 1_000;
+
+let compilations = 0;
+let lastScript: string | undefined;
+/** Not `globalThis`, which is another object under a test runner such as Jest. */
+const mainGlobal: Record<symbol, unknown> = runInThisContext("globalThis");
+
+/** Runs `work`, which must not throw. Gives false if it was stopped after `ms`. It is a time limit, not a sandbox. */
+export function finishesWithin(ms: number, work: () => void): boolean {
+  const finished = compilations < MOST_COMPILATIONS && ms <= LONGEST_TIMER_MS ? onV8Timer(ms, work) : undefined;
+  return finished ?? inVm(ms, work);
+}
+
+/**
+ * The inspector's timeout is a timer on a thread that Node already has, so it costs a tenth of `vm`'s. The session stays
+ * inside this process, and opens no port. Undefined if there is no inspector to be had, as under `--permission`.
+ */
+function onV8Timer(ms: number, work: () => void): boolean | undefined {
+  let session: Session;
+  try {
+    session = new (process.getBuiltinModule("node:inspector").Session)();
+    session.connect();
+  } catch {
+    compilations = MOST_COMPILATIONS;
+    return undefined;
+  }
+  let finished: boolean | undefined;
+  mainGlobal[Symbol.for(NAME)] = (): void => {
+    finished = false;
+    work();
+    finished = true;
+  };
+  const request: Runtime.EvaluateParameterType & { timeout: number; allowUnsafeEvalBlockedByCSP: boolean } = {
+    expression: EXPRESSION,
+    timeout: ms,
+    silent: true,
+    allowUnsafeEvalBlockedByCSP: false,
+  };
+  // Within one process, the answer comes before `post` returns.
+  session.post("Runtime.evaluate", request, (_stopped, answer) => {
+    const script = answer?.exceptionDetails?.scriptId;
+    if (script !== lastScript) compilations++;
+    lastScript = script;
+  });
+  session.disconnect();
+  mainGlobal[Symbol.for(NAME)] = undefined;
+  return finished;
+}
+
+let sandbox: { readonly script: Script; readonly context: Context } | undefined;
+
+/** Each call starts a thread and waits for it to end, which can take milliseconds on a busy machine. */
+function inVm(ms: number, work: () => void): boolean {
+  sandbox ??= { script: new Script("work()"), context: createContext({ work: undefined }) };
+  sandbox.context.work = work;
+  try {
+    sandbox.script.runInContext(sandbox.context, { timeout: ms });
+    return true;
+  } catch {
+    return false;
+  } finally {
+    sandbox.context.work = undefined;
+  }
+}
