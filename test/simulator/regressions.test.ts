@@ -1,5 +1,5 @@
 // Bugs that the simulator found. Each is told as a story, since a seed's history changes whenever the code does.
-import { ask, defineAgent, defineTool, memoryStore, type Store } from "keelson";
+import { allow, ask, defineAgent, defineTool, deny, memoryStore, RetryLater, type Store } from "keelson";
 import { manualClock, scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -178,4 +178,31 @@ test("a retry's deadline is no earlier than that of the attempt in doubt, which 
 
   const [first, second] = (await runtime.journal(id)).filter((entry) => entry.kind === "intent");
   expect(second.deadline).toBeGreaterThanOrEqual(first.deadline);
+});
+
+test("a policy that sums a turn's calls asks once, though a call that was tried before is denied meanwhile", async () => {
+  const clock = manualClock();
+  let frozen = false;
+  const paid: number[] = [];
+  const execute = ({ cents }: { cents: number }) => {
+    if (cents === 500) throw new RetryLater({ afterMs: 60_000 });
+    return paid.push(cents);
+  };
+  const authorize = ({ call, earlier, facts }) => {
+    if (call.input.cents === 500) return facts.frozen ? deny("Frozen.") : allow();
+    return ask(`${earlier.length + 1} payments in one turn`);
+  };
+  const agent = payer(() => {}, {
+    model: scriptedModel([{ calls: [500, 400].map((cents) => ({ tool: "pay", input: { cents } })) }, "Paid."]),
+    tools: { pay: defineTool({ description: "Pay", inputSchema: z.object({ cents: z.number() }), execute }) },
+    policy: { version: "1", load: () => ({ frozen }), authorize },
+  });
+  const runtime = await openRuntime({ agents: [agent], store: memoryStore({ clock }), clock });
+  const { id, pending } = await runtime.run(agent, "Pay.");
+  frozen = true;
+  await clock.advance(61_000);
+
+  expect((await runtime.resume(id)).pending.map((each) => each.id)).toEqual([pending[0].id]);
+  await runtime.approve(id, pending[0].id);
+  expect([(await runtime.resume(id)).status, paid]).toEqual(["completed", [400]]);
 });

@@ -129,8 +129,9 @@ export class PolicyPass {
   private verdictOn(call: Call): Verdict {
     const { program } = this.session;
     const { task, state, now, limits } = this.input;
+    // A call that this pass closes counts as it will once that is stored, or a replay would find another verdict.
     const earlier = earlierCalls(this.turn, call)
-      .filter((other) => !this.closed.has(other.index))
+      .filter((other) => other.attempt.intent || !this.closed.has(other.index))
       .map(asPolicySees);
     return program.authorize({ task, state, now, limits, call, earlier, facts: this.facts.loaded });
   }
