@@ -1,4 +1,4 @@
-import { spawnSync } from "node:child_process";
+import { execFile } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -33,14 +33,18 @@ export class Copy {
   }
 
   /** Runs the simulator's command on the copy, with the mutant planted for just that long. */
-  simulate(mutant: Pick<Mutant, "edits">, args: readonly string[]) {
+  async simulate(mutant: Pick<Mutant, "edits">, args: readonly string[]) {
     const { directory } = this;
     const files = planted(mutant);
     for (const [file, text] of files) writeFileSync(join(directory, "src", file), text);
     // The cache spares each run from stripping the types of the unchanged files again.
     const env = { ...process.env, NODE_COMPILE_CACHE: join(directory, "cache") };
     const options = { cwd: directory, env, encoding: "utf8", maxBuffer: 2 ** 28, timeout: 600_000 } as const;
-    const ended = spawnSync(process.execPath, ["test/simulator/run.ts", ...args], options);
+    const ended = await new Promise<{ status: number | null; stdout: string; stderr: string }>((resolve) => {
+      const child = execFile(process.execPath, ["test/simulator/run.ts", ...args], options, (_, stdout, stderr) =>
+        resolve({ status: child.exitCode, stdout, stderr }),
+      );
+    });
     for (const file of files.keys()) writeFileSync(join(directory, "src", file), sourceOf(file));
     return ended;
   }

@@ -6,6 +6,6 @@ export type Mutant = {
   readonly name: string;
   readonly rules: readonly string[];
   readonly edits: readonly Edit[];
-  /** The seed to try first, for a bug that few seeds meet. */
+  /** For a bug that few seeds meet: the seed to try first. Every fiftieth after it tells the same kind of story. */
   readonly seed?: number;
 };

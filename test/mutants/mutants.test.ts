@@ -12,12 +12,12 @@ test("an anchor that is missing or ambiguous is refused", () => {
   expect(() => planted(mutant, () => "x x")).toThrow("occurs 2 times");
 });
 
-test("a failure prints its seed, its trace and a command that repeats it exactly", () => {
+test("a failure prints its seed, its trace and a command that repeats it exactly", async () => {
   using copy = new Copy();
   const mutant = MUTANTS.find(({ name }) => name === "believe a ledger's no while the attempt is awaited");
-  const first = copy.simulate(mutant, ["--seeds", "2000", "--bail"]);
+  const first = await copy.simulate(mutant, ["--from", "19", "--step", "50", "--seeds", "2000", "--bail"]);
   const [, command] = /To repeat: npm run simulate -- (.*)/.exec(first.stdout);
-  const again = copy.simulate(mutant, command.split(" "));
+  const again = await copy.simulate(mutant, command.split(" "));
 
   expect(first.stdout).toMatch(/^seed (\d+)\n.* w1 starts with .* absent\(.*\nseed \1 fails P1: /ms);
   expect(again.stdout).toBe(first.stdout);

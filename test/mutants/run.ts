@@ -1,16 +1,18 @@
 // npm run mutants -- [part of a name]
+import { availableParallelism } from "node:os";
 import { Copy } from "./copy.ts";
 import type { Mutant } from "./mutant.ts";
 import { MUTANTS } from "./mutants.ts";
 
-/** The control passes all of these seeds, so a failure among them is the mutant's doing. */
+/** A mutant must fail within these seeds, at one that passes without it. */
 const SEEDS = 2_000;
 const MOST_STRAY_FAILURES = 10;
+/** Seeds this far apart share a theme, if it is one of those that go by the seed. */
+const THEME_STEP = 50;
 
-using copy = new Copy();
-
-function firstFailure(mutant: Pick<Mutant, "edits">, from: number, seeds = SEEDS - from) {
-  const { status, stdout, stderr } = copy.simulate(mutant, ["--from", `${from}`, "--seeds", `${seeds}`, "--bail"]);
+async function firstFailure(copy: Copy, mutant: Pick<Mutant, "edits">, from: number, step = 1) {
+  const args = ["--from", from, "--seeds", SEEDS - from, "--step", step, "--bail"].map(String);
+  const { status, stdout, stderr } = await copy.simulate(mutant, args);
   if (status === 0) return undefined;
   const [line, seed, rule] = /^seed (\d+) fails (\w+): .*/m.exec(stdout) ?? [];
   if (!line) throw new Error(`the simulator did not finish: ${stderr}`);
@@ -18,38 +20,48 @@ function firstFailure(mutant: Pick<Mutant, "edits">, from: number, seeds = SEEDS
 }
 
 /** A mutant that only crashes, or breaks another rule, does not show that its own rule can fail. */
-function catchFrom(mutant: Mutant, from: number) {
-  let failure = firstFailure(mutant, from);
+async function catchFrom(copy: Copy, mutant: Mutant, from: number, step: number) {
+  let failure = await firstFailure(copy, mutant, from, step);
   for (let stray = 1; failure && !mutant.rules.includes(failure.rule); stray++) {
-    const next = failure.seed + 1;
-    if (stray === MOST_STRAY_FAILURES || next === SEEDS) throw new Error(`only other rules catch it: ${failure.line}`);
-    failure = firstFailure(mutant, next);
+    if (stray === MOST_STRAY_FAILURES) throw new Error(`only other rules catch it: ${failure.line}`);
+    const next = failure.seed + step;
+    failure = next < SEEDS ? await firstFailure(copy, mutant, next, step) : undefined;
   }
   return failure;
 }
 
 /** A change to the code changes what a seed does, so a mutant's own seed may no longer catch it. */
-function catchMutant(mutant: Mutant) {
-  const failure = (mutant.seed && catchFrom(mutant, mutant.seed)) || catchFrom(mutant, 0);
+async function catchMutant(copy: Copy, mutant: Mutant) {
+  const hinted = mutant.seed !== undefined && (await catchFrom(copy, mutant, mutant.seed, THEME_STEP));
+  const failure = hinted || (await catchFrom(copy, mutant, 0, 1));
   if (!failure) throw new Error(`${mutant.rules.join(" or ")} did not catch it in ${SEEDS} seeds`);
-  if (!allControlled && firstFailure({ edits: [] }, failure.seed, 1))
-    throw new Error(`seed ${failure.seed} fails without the mutant too`);
-  return failure.line;
+  return failure;
 }
 
 const chosen = MUTANTS.filter(({ name }) => name.includes(process.argv[2] ?? ""));
-// For a few mutants, it is quicker to run the control on only the seeds that catch them.
-const allControlled = chosen.length === MUTANTS.length;
-const control = allControlled ? firstFailure({ edits: [] }, 0) : undefined;
-if (allControlled) console.log(control ? `FAILED  control: ${control.line}` : `control: ${SEEDS} seeds pass`);
-let caught = 0;
-for (const mutant of control ? [] : chosen) {
-  try {
-    console.log(`caught  ${mutant.name}\n        ${catchMutant(mutant)}`);
-    caught++;
-  } catch (thrown) {
-    console.log(`FAILED  ${mutant.name}\n        ${(thrown as Error).message}`);
+const waiting = [...chosen];
+/** The seed that caught each mutant. */
+const catches: number[] = [];
+
+async function takeMutants() {
+  using copy = new Copy();
+  for (let mutant = waiting.shift(); mutant; mutant = waiting.shift()) {
+    try {
+      const { line, seed } = await catchMutant(copy, mutant);
+      console.log(`caught  ${mutant.name}\n        ${line}`);
+      catches.push(seed);
+    } catch (thrown) {
+      console.log(`FAILED  ${mutant.name}\n        ${(thrown as Error).message}`);
+    }
   }
 }
+
+await Promise.all(Array.from({ length: Math.min(availableParallelism(), chosen.length) }, takeMutants));
+
+const { simulateAll } = await import("../simulator/simulate.ts");
+const { failures } = await simulateAll(new Set(catches));
+for (const { seed, failure } of failures)
+  console.log(`FAILED  seed ${seed} fails without a mutant too: ${failure.message}`);
+const caught = catches.filter((seed) => failures.every((each) => each.seed !== seed)).length;
 console.log(`${caught} of ${chosen.length} mutants caught`);
 process.exitCode = caught > 0 && caught === chosen.length ? 0 : 1;

@@ -1,14 +1,20 @@
 import { z } from "zod";
 import { type Agent, defineAgent, defineTool } from "../../src/index.ts";
-import { type Outside, SETTLE_MS, TIMEOUT_MS } from "./outside.ts";
+import { type Outside, SETTLE_MS, timeoutOf } from "./outside.ts";
 import { type Provider, WINDOW_TOKENS } from "./provider.ts";
 import {
   centsOf,
   centsPerUnit,
+  drifts,
+  FEW_TOOLS,
+  limitIn,
+  type Planted,
+  PRICES,
   plantedRuling,
   type Release,
   SHORT_LIMITS,
   SNAPSHOT_BYTES,
+  settingOf,
   TIGHT_TOOL_CALLS,
   versionOf,
 } from "./releases.ts";
@@ -33,18 +39,19 @@ const State = once(
     messages: z.number(),
     turns: z.number().optional(),
     notes: z.string().optional(),
+    drift: z.number().optional(),
   }),
 );
 const Job = once(z.object({ op: z.string() }));
 
 const FILLER = "filler ".repeat(300);
 
-function toolsOf(release: Release) {
+function toolsOf(release: Pick<Release, "pay" | "bulk" | "patient">) {
   const tool = (name: string, inputSchema: z.ZodType, settings: object) =>
     defineTool({
       description: release.bulk === "bulky" && name === "pay" ? FILLER : name,
       inputSchema,
-      timeoutMs: TIMEOUT_MS,
+      timeoutMs: timeoutOf(release),
       execute: (input, context) => surroundings.outside.call(name, input as never, context),
       ...settings,
     });
@@ -71,14 +78,28 @@ function modelNamed(modelId: string) {
     provider: "simulated",
     modelId,
     supportedUrls: {},
-    doStream: (options) => surroundings.provider.stream(options),
+    doStream: (options) => surroundings.provider.stream(options, modelId),
   } as Parameters<typeof defineAgent>[0]["model"];
 }
 
+/** A release's policy, with a planted change or with none. */
+export function authorizerOf(release: Release, planted?: Planted) {
+  return ({ task, call, facts, ...rest }) => {
+    const setting = settingOf(release, rest);
+    surroundings.outside.policyRan(task.op, call.input.op, setting);
+    const [cents, limit] = [centsOf(release, call.tool, call.input), limitIn(release, setting, facts.limit)];
+    return plantedRuling(release, planted, call.tool, cents, limit);
+  };
+}
+
 function settingsOf(release: Release) {
+  const priced = (name: keyof typeof PRICES) => ({
+    model: modelNamed(name),
+    ...(release.priced && { prices: PRICES[name] }),
+  });
   return {
-    model: modelNamed(release.model),
-    ...(release.model !== "small" && { fallbacks: [{ model: modelNamed("standby") }] }),
+    ...priced(release.model),
+    ...(release.model !== "small" && { fallbacks: [priced("standby")] }),
     effort: release.effort,
     instructions: release.instructions,
     maxOutputTokens: 100,
@@ -97,8 +118,7 @@ function settingsOf(release: Release) {
     policy: {
       version: release.policy,
       load: ({ runId, calls }) => surroundings.outside.facts(runId, calls),
-      authorize: ({ call, facts }) =>
-        plantedRuling(release, undefined, call.tool, centsOf(release, call.tool, call.input), facts.limit),
+      authorize: authorizerOf(release),
     },
   };
 }
@@ -123,7 +143,7 @@ function stagesOf(release: Release) {
     observe({ task, state }) {
       ran("observe", task, state);
       if (state.turns % 2 === 1) return { calls: [surroundings.outside.choose(task.op, state.turns % 4)] };
-      return state.messages === 1 ? { activeTools: ["lookup", "pay", "ship"] } : {};
+      return state.messages === 1 || release.stages === "narrowed" ? { activeTools: FEW_TOOLS } : {};
     },
     reduce({ task, state: before, outcomes, text, now }) {
       const payments = outcomes.flatMap(({ tool, ok, input }) => (ok && tool === "pay" ? input : []));
@@ -131,6 +151,7 @@ function stagesOf(release: Release) {
       const paid = outcomes.filter(({ ok, duplicate }) => ok && !duplicate).map(({ output }) => output.cents ?? 0);
       const state = { ...before, total: paid.reduce((sum, cents) => sum + cents / unit, before.total) };
       if (release.pipeline) state.turns = (before.turns ?? 0) + 1;
+      if (drifts(release)) state.drift = (before.drift ?? 0) + 1;
       if (text === "done") return { kind: "complete", result: state.total * unit };
       if (text === "give up") return { kind: "fail", reason: "The model gave up." };
       if (text === "wait") return { kind: "suspend", state, until: now + 1_500 };
@@ -147,23 +168,27 @@ function stagesOf(release: Release) {
   };
 }
 
-const defined = new Map<string, Agent>();
+/** There are too many releases to keep an agent for each, so a story forgets those of the one before. */
+export const defined = new Map<string, Agent>();
+const toolSets = new Map<string, ReturnType<typeof toolsOf>>();
 
-/** An agent with its own stages. Its sub-agents are plain tool loops: one that writes, and one that only reads. */
+/** The top agent. Its sub-agents are plain tool loops: one that writes, and one that only reads. */
 export function agentOf(release: Release): Agent {
   const name = JSON.stringify(release);
   let agent = defined.get(name);
   if (agent) return agent;
-  const tools = toolsOf(release);
+  const kind = `${release.pay} ${release.bulk} ${release.patient}`;
+  const tools = toolSets.get(kind) ?? toolsOf(release);
+  toolSets.set(kind, tools);
   const settings = settingsOf(release);
   const clerk = defineAgent({ ...settings, name: "clerk", tools: { pay: tools.pay, ship: tools.ship } });
   const scout = defineAgent({ ...settings, name: "scout", tools: { lookup: tools.lookup } });
   agent = defineAgent({
     ...settings,
-    ...stagesOf(release),
+    ...(!release.plain && stagesOf(release)),
     ...(release.messages === "without receive" && { receive: undefined }),
     ...(release.budget === "tight" && { budget: { toolCalls: TIGHT_TOOL_CALLS } }),
-    name: "desk",
+    name: release.plain ? "teller" : "desk",
     tools: { ...tools, clerk: clerk.asTool({ description: "clerk" }), scout: scout.asTool({ description: "scout" }) },
     ...(!release.baseless && { base: ({ runId }) => surroundings.outside.readBase(runId) }),
   });

@@ -1,11 +1,11 @@
 // Backtests of a story's store, once the story is over. They draw nothing, so they change no story.
 
 import { type Agent, createRuntime, defineAgent, type Store } from "../../src/index.ts";
-import { agentOf, surroundings } from "./agents.ts";
+import { agentOf, authorizerOf, surroundings } from "./agents.ts";
 import type { Database } from "./database.ts";
 import type { Fleet } from "./fleet.ts";
 import { chosenCall } from "./outside.ts";
-import { centsOf, PLANTED, type Planted, plantedRuling, type Release } from "./releases.ts";
+import { PLANTED, type Planted, type Release } from "./releases.ts";
 import type { World } from "./world.ts";
 
 type Told = { readonly fleet: Fleet; readonly database: Database; readonly putBack?: (() => void) | undefined };
@@ -22,16 +22,23 @@ export async function tellOfBacktests(world: World, seed: number, store: Store) 
 
   const touched: string[] = [];
   const never = () => {};
-  const outside = { stageRan: never, choose: chosenCall, call: never, facts: never, reconcile: never, readBase: never };
-  surroundings.outside = watched(outside, ["stageRan", "choose"], touched) as never;
+  const outside = {
+    stageRan: never,
+    policyRan: never,
+    choose: chosenCall,
+    call: never,
+    facts: never,
+    reconcile: never,
+    readBase: never,
+  };
+  surroundings.outside = watched(outside, ["stageRan", "policyRan", "choose"], touched) as never;
   surroundings.provider = watched({ stream: never }, [], touched) as never;
 
-  for (const planted of [undefined, PLANTED[Math.floor(seed / 3) % PLANTED.length]]) {
-    const agent = agentOf(release);
-    await using runtime = await createRuntime({ agents: [agent], store: watched(store, READS, touched), onLog() {} });
-    const report = await runtime.backtest(planted && { agent: withPolicy(agent, release, planted) });
-    world.record({ kind: "backtest", release, planted, report, touched: touched.splice(0) });
-  }
+  const planted = [undefined, undefined, undefined, ...PLANTED][seed % 7];
+  const agent = agentOf(release);
+  await using runtime = await createRuntime({ agents: [agent], store: watched(store, READS, touched), onLog() {} });
+  const report = await runtime.backtest(planted && { agent: withPolicy(agent, release, planted) });
+  world.record({ kind: "backtest", release, planted, report, touched });
 }
 
 /** For a story whose deploys change no verdict and no stage. */
@@ -58,7 +65,6 @@ function watched<T extends object>(target: T, allowed: string[], touched: string
 }
 
 function withPolicy(agent: Agent, release: Release, planted: Planted) {
-  const authorize = ({ call, facts }) =>
-    plantedRuling(release, planted, call.tool, centsOf(release, call.tool, call.input), facts.limit);
+  const authorize = authorizerOf(release, planted);
   return defineAgent({ ...agent, policy: { ...agent.policy, version: planted, authorize } });
 }

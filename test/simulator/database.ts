@@ -134,9 +134,13 @@ export class Database {
     if (!process.survives(`before ${method}`, weight / 2)) return never();
 
     return new Promise((resolve, reject) => {
-      const latency = () =>
-        world.strikes("store slow", detail, weight) ? random.between(50, 4_000) : random.between(0, 4);
+      const latency = () => {
+        if (!world.strikes("store slow", detail, weight)) return random.between(0, 4);
+        process.trouble();
+        return random.between(50, 4_000);
+      };
       const fail = () => {
+        process.trouble();
         const error = new KeelsonError("STORE_UNAVAILABLE", "The connection was lost.");
         world.after(random.between(1, 200), process, () => reject(error));
       };
@@ -162,7 +166,11 @@ export class Database {
         const answer = await apply();
         process.imperil(`awaiting ${method}`, weight);
         if (world.strikes("acknowledgement lost", detail, weight)) return fail();
-        world.after(latency(), process, () => resolve(answer));
+        world.after(latency(), process, () => {
+          for (const { agent, working } of method === "announce" ? answer.newer : [])
+            if (working) world.record({ kind: "replaced", by: process, agent });
+          resolve(answer);
+        });
       };
       world.after(latency(), undefined, () => void arrive());
     });
@@ -177,9 +185,9 @@ export class Database {
 
   private witness(by: Process, method: Method, [first, second]: Any[], answer: Any) {
     const { world } = this;
-    const claim = ({ id, epoch }: Pick<RunRow, "id" | "epoch">) => {
+    const claim = ({ id, epoch, agent }: Pick<RunRow, "id" | "epoch"> & { agent?: string }) => {
       this.holders.set(id, by);
-      world.record({ kind: "claim", run: id, epoch, by });
+      world.record({ kind: "claim", run: id, epoch, by, ...(method === "claimDue" && { due: agent }) });
     };
     const fatal = method === "load" && first === this.poisoned && answer.commits?.length > 0;
     if (fatal && answer.row.leaseUntil !== null && this.holders.get(first) === by && by.release && !by.dead) {
@@ -192,11 +200,22 @@ export class Database {
     }
     if (method === "claimDue") answer.rows.forEach(claim);
     if (method === "claim" && answer.kind === "claimed") claim(answer.row);
+    if (method === "renew")
+      for (const [at, { id }] of first.entries())
+        if (answer.leases[at].held) world.record({ kind: "renewed", run: id });
     if (method === "erase" && answer) world.record({ kind: "deleted", run: first });
     if (method === "announce") {
       const began = world.now - first.ageMs;
-      for (const { revision } of first.agents)
-        world.record({ kind: "announced", revision, policy: by.release?.policy ?? "", began });
+      for (const { agent, revision } of first.agents)
+        world.record({
+          kind: "announced",
+          by,
+          agent,
+          revision,
+          policy: by.release?.policy ?? "",
+          began,
+          ttlMs: first.ttlMs,
+        });
     }
     if (method === "post" && answer === "posted") {
       const bodies = [...(this.posted.get(first) ?? []), second.body];
@@ -234,6 +253,7 @@ export class Database {
         if (answer.results[at].unread.length > 0)
           world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
       }
+      if (append.release) world.record({ kind: "released", run: id });
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }
   }

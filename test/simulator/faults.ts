@@ -47,7 +47,10 @@ export const FAULTS = {
   ...TO_COPIES,
 } as const;
 
-export type Fault = keyof typeof FAULTS;
+/** Only a theme gives these a rate. */
+export const THEMED_FAULTS = ["model calls a tool that it was not offered", "stage throws"] as const;
+
+export type Fault = keyof typeof FAULTS | (typeof THEMED_FAULTS)[number];
 export type Rates = Partial<Record<Fault, number>>;
 
 export function lasting(rates: Rates): Rates {

@@ -52,7 +52,8 @@ export class Fleet {
       !world.random.chance(this.silentShare),
     );
     if (!member.notifies) world.count("worker without onPending");
-    world.note(`${member.process.name} starts with ${Object.values(release).join(", ")}`);
+    const parts = Object.entries(release).flatMap(([part, value]) => (value === true ? part : (value ?? [])));
+    world.note(`${member.process.name} starts with ${parts.join(", ")}`);
     if (this.workers.length > 1) world.count("rival worker");
     member.process.onCrash.add(() => {
       if (!member.closing) world.after(world.random.between(10, 1_500), undefined, () => this.replenish());

@@ -5,7 +5,7 @@ import type { UsageGroup } from "../../src/stores/usage.ts";
 import type { FanOutHappening } from "./fan-out/agent.ts";
 import type { ForkHappening } from "./forks/agent.ts";
 import type { JobHappening } from "./jobs/terms.ts";
-import type { Planted, Release } from "./releases.ts";
+import type { Planted, Release, Setting } from "./releases.ts";
 import type { ScheduleHappening } from "./schedules.ts";
 import type { TenantHappening } from "./tenants/terms.ts";
 
@@ -17,7 +17,11 @@ export type Meant = { readonly tool: string; readonly op: string; readonly cents
 
 /** What the store and the outside world saw. It is all that the checker is given. */
 export type Happening =
-  | { kind: "claim"; run: string; epoch: number; by: Origin }
+  /** `due` is the run's agent, if a worker took the run because it was due. */
+  | { kind: "claim"; run: string; epoch: number; by: Origin; due?: string }
+  | { kind: "renewed" | "released"; run: string }
+  /** The first fault that strikes a process, or one of its calls to the store. */
+  | { kind: "troubled"; by: Origin }
   /** `commit` has its shared texts in place. */
   | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; snapshot?: NewSnapshot }
   /** Follows a commit that was stored while the run's inbox had items that its holder had not read. */
@@ -31,12 +35,29 @@ export type Happening =
   | { kind: "backup" | "store restored" }
   | { kind: "deleted"; run: string }
   | { kind: "fatal load"; run: string }
-  | { kind: "announced"; revision: string; policy: string; began: number }
+  | { kind: "fatal call"; task: string }
+  | { kind: "announced"; by: Origin; agent: string; revision: string; policy: string; began: number; ttlMs: number }
+  /** The store's answer has told a process of a worker with a newer revision. */
+  | { kind: "replaced"; by: Origin; agent: string }
+  | { kind: "ruling"; task: string; by: Origin; op: string; setting: Setting }
+  | { kind: "asked to wait"; task: string; by: Origin; waitMs: number }
+  /** Only in a process that no fault has struck, and that has no deadline. */
+  | { kind: "attempt ended"; run: string; tool: string; tookMs: number; timeoutMs: number; aborted: boolean }
   | { kind: "stage"; task: string; by: Origin; stage: string; stateVersion?: number; paid?: object[] }
   | { kind: "choice"; call: Meant }
   | { kind: "facts"; run: string; by: Origin; ops: string[]; limit: number }
   | { kind: "base"; run: string; by: Origin; base: string }
-  | { kind: "model"; task: string; by: Origin; tokens: number; prompt: string; summary: boolean; calls: Meant[] }
+  | {
+      kind: "model";
+      task: string;
+      by: Origin;
+      tokens: number;
+      usd: number;
+      prompt: string;
+      summary: boolean;
+      offered: string[];
+      calls: Meant[];
+    }
   /** `n` numbers the dispatches. A `slow` one is held up inside its process, which awaits it until its effect. */
   | { kind: "dispatch"; n: number; run: string; by: Origin; tool: string; input: unknown; key: string; grant: string }
   | { kind: "slow"; n: number }

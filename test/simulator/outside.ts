@@ -1,11 +1,18 @@
 import { type ToolContext, ToolError } from "../../src/index.ts";
 import type { Database } from "./database.ts";
 import { never, type Process } from "./process.ts";
-import { centsOf, deedOf, IDEMPOTENT, RECONCILED, type Release, WRITES } from "./releases.ts";
+import { centsOf, deedOf, IDEMPOTENT, RECONCILED, type Release, type Setting, WRITES } from "./releases.ts";
 import { START, type World } from "./world.ts";
 
 export const TIMEOUT_MS = 1_000;
 export const SETTLE_MS = 2_000;
+
+/** The value of the one variable in a simulation's environment. */
+export const SECRET = "open-sesame-4711";
+
+export function timeoutOf(release: Pick<Release, "patient"> | undefined) {
+  return release?.patient ? 5_000 : TIMEOUT_MS;
+}
 
 type Input = { readonly op: string; readonly order?: number };
 type Receipt = { readonly cents: number; readonly memo?: string };
@@ -41,7 +48,7 @@ export class Outside {
     return deedOf(this.database.families.get(run) as string, tool, input);
   }
 
-  call(tool: string, input: Input, { runId: run, idempotencyKey: key, grant, attempt }: ToolContext) {
+  call(tool: string, input: Input, { runId: run, idempotencyKey: key, grant, attempt, signal }: ToolContext) {
     const { world } = this;
     const { random } = world;
     const by = world.current as Process;
@@ -49,19 +56,25 @@ export class Outside {
     const n = ++this.dispatches;
     world.record({ kind: "dispatch", n, run, by, tool, input, key, grant });
     if (by.deadline !== undefined && WRITES.includes(tool))
-      world.record({ kind: "timed write", run, leftMs: by.deadline - by.clock.monotonic(), needsMs: TIMEOUT_MS });
+      world.record({
+        kind: "timed write",
+        run,
+        leftMs: by.deadline - by.clock.monotonic(),
+        needsMs: timeoutOf(by.release),
+      });
     const land = () => this.land({ n, run, by, tool, key }, input);
 
-    return new Promise((resolve, reject) => {
+    const [sentAt, echo] = [world.time, world.theme.echoesSecret ? ` (${SECRET})` : ""];
+    const answer = new Promise((resolve, reject) => {
       const reply = (action: () => void) => world.after(random.between(2, 60), by, action);
       // A lost message shows as a broken connection, at once or after a long silence.
       const breakOff = () => {
         this.onDoubt();
         const ms = random.chance(0.6) ? random.between(2, 60) : random.between(TIMEOUT_MS, 8_000);
-        world.after(ms, by, () => reject(new Error("The connection was reset.")));
+        world.after(ms, by, () => reject(new Error(`The connection was reset${echo}.`)));
       };
       if (world.strikes(attempt > 1 ? "tool refuses a retry" : "tool refuses", input.op))
-        return reply(() => reject(new ToolError("Declined.")));
+        return reply(() => reject(new ToolError(`Declined${echo}.`)));
       if (world.strikes("tool request lost", input.op)) return breakOff();
 
       if (WRITES.includes(tool) && world.strikes("tool attempt slow", input.op)) {
@@ -71,7 +84,7 @@ export class Outside {
         this.onDoubt();
         // If its whole process is held up, another worker takes the run, and may give the attempt up.
         if (!slowMs && random.chance(0.6)) {
-          by.frozenUntil = world.time + ms;
+          by.freeze(ms);
           this.onStall();
         }
         return world.after(ms, by, () => resolve(land()));
@@ -82,7 +95,7 @@ export class Outside {
       if (late && random.chance(0.5)) breakOff();
       const transitMs = late ? this.lateTransitMs(grant) : random.between(2, 60);
       return world.after(transitMs, undefined, () => {
-        const result = WRITES.includes(tool) ? land() : this.read();
+        const result = WRITES.includes(tool) ? land() : this.read(echo);
         by.imperil(`awaiting ${input.op}`, 3);
         if (world.strikes("tool response lost", input.op)) breakOff();
         // Only a tool with a ledger may do this. Without one, its word is all there is.
@@ -92,6 +105,13 @@ export class Outside {
         else reply(() => resolve(random.pick([new Map(), "x".repeat(5_000)])));
       });
     });
+    const ended = () => {
+      if (by.troubled || by.deadline !== undefined) return;
+      const [tookMs, timeoutMs] = [world.time - sentAt, timeoutOf(by.release)];
+      world.record({ kind: "attempt ended", run, tool, tookMs, timeoutMs, aborted: signal.aborted });
+    };
+    answer.then(ended, ended);
+    return answer;
   }
 
   reconcile(key: string) {
@@ -123,9 +143,16 @@ export class Outside {
     return call;
   }
 
+  policyRan(task: string, op: string, setting: Setting) {
+    const by = this.world.current as Process;
+    if (this.world.strikes("stage throws", "authorize")) throw new Error("a mistake in the policy");
+    this.world.record({ kind: "ruling", task, by, op, setting });
+  }
+
   stageRan(stage: string, task: string, stateVersion: number | undefined, paid?: object[]) {
     const by = this.world.current as Process;
     if (by.dead) return;
+    if (this.world.strikes("stage throws", stage)) throw new Error("a mistake in the stage");
     this.world.record({ kind: "stage", task, by, stage, stateVersion, paid });
     by.survives(`in ${stage}`, 0.3);
   }
@@ -156,8 +183,8 @@ export class Outside {
     return receipt;
   }
 
-  private read() {
-    return { page: "text ".repeat(this.world.random.pick([1, 1, 150])) };
+  private read(echo: string) {
+    return { page: "text ".repeat(this.world.random.pick([1, 1, 150])) + echo };
   }
 
   /** The answer is read at one moment and reaches its caller at a later one. */

@@ -1,11 +1,13 @@
 import type { Entry } from "../../src/index.ts";
-import { FAULTS } from "./faults.ts";
+import { FAULTS, THEMED_FAULTS } from "./faults.ts";
 import type { Fact } from "./history.ts";
 
 /** What a few hundred seeds must reach. A simulator that no longer gets somewhere proves nothing about it. */
 export const REQUIRED = {
   faults: [
     ...Object.keys(FAULTS),
+    ...THEMED_FAULTS,
+    "stages changed",
     ...[
       "clock skew",
       "rival worker",
@@ -50,6 +52,13 @@ export const REQUIRED = {
     ...["blocked QUOTA_EXCEEDED", "blocked CONFIGURE_FAILED", "delayed by a throttle"],
     ...["deferred by tool", "deferred by ledger", "observed from completion", "retry later"],
     ...["asked about restored", "delayed after a restore", "confirmed"],
+    ...[
+      "blocked REPLAY_DIVERGED",
+      "blocked STAGE_FAILED",
+      "blocked MODEL_UNAVAILABLE",
+      "refused TOOL_FAILED",
+      "refused INVALID_CALL",
+    ],
     ...["blocked REPLY_INCOMPLETE", "unanswered REPLY_INCOMPLETE"],
     ...[
       "snapshot",

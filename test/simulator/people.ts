@@ -42,7 +42,8 @@ export class People {
 
   start(id: string) {
     const { random } = this.world;
-    const options = { id, budget: random.chance(0.2) ? random.pick(TIGHT_BUDGETS) : {} };
+    const { budgets } = this.world.theme;
+    const options = { id, budget: random.chance(budgets ? 0.5 : 0.2) ? random.pick(budgets ?? TIGHT_BUDGETS) : {} };
     const method = random.pick(["start", "run"]);
     return this.onWorker(`${method} ${id}`, (runtime, release) =>
       runtime[method](agentOf(release), { op: id }, options),
@@ -100,8 +101,7 @@ export class People {
   }
 
   extend({ id, budget, usage }: Run) {
-    const raised = Object.entries(budget).filter(([key]) => key !== "usd");
-    const more = raised.map(([key, total]) => [key, 3 * Math.max(total, usage[key as "fuel"]) + 10]);
+    const more = Object.entries(budget).map(([key, total]) => [key, 3 * Math.max(total, usage[key as "fuel"]) + 10]);
     return this.anywhere(`extend ${id}`, (runtime) => runtime.extend(id, { budget: Object.fromEntries(more) }));
   }
 

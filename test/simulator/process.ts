@@ -13,6 +13,8 @@ export class Process {
   readonly steady: boolean;
   dead = false;
   frozenUntil = 0;
+  /** A fault has struck it, or one of its calls to the store. */
+  troubled = false;
   /** If it is a function with a time limit: when that ends, on its monotonic clock. */
   deadline: number | undefined;
   readonly onCrash = new Set<() => void>();
@@ -52,7 +54,18 @@ export class Process {
   crash() {
     if (this.dead) return;
     this.dead = true;
+    this.trouble();
     for (const listener of this.onCrash) listener();
+  }
+
+  freeze(ms: number) {
+    this.frozenUntil = this.world.time + ms;
+    this.trouble();
+  }
+
+  trouble() {
+    if (!this.troubled) this.world.record({ kind: "troubled", by: this });
+    this.troubled = true;
   }
 
   /** A point in its own code at which it may die. Gives whether it is still alive. */
@@ -69,9 +82,10 @@ export class Process {
     const suspended = this.suspends && world.strikes("machine suspended", detail, weight);
     if (suspended || world.strikes("freeze", detail, weight)) {
       const ms = world.random.between(100, 3 * LEASE_MS);
-      this.frozenUntil = world.time + ms;
+      this.freeze(ms);
       if (suspended) this.monotonicSkew -= ms;
     } else if (!this.suspends && world.strikes("wall clock set", detail, weight)) {
+      this.trouble();
       this.wallSkew += world.random.between(-10_000, 10_000);
     }
   }

@@ -1,7 +1,7 @@
 import type { LanguageModelV4CallOptions, LanguageModelV4StreamPart } from "@ai-sdk/provider";
 import type { Meant } from "./history.ts";
 import { never, type Process } from "./process.ts";
-import { centsPerUnit, type Release, WRITES } from "./releases.ts";
+import { centsPerUnit, PRICES, type Release, WRITES } from "./releases.ts";
 import type { World } from "./world.ts";
 
 export const WINDOW_TOKENS = 900;
@@ -54,19 +54,26 @@ export class Provider {
     this.repliesLeft.clear();
   }
 
-  stream({ prompt: messages, tools = [], toolChoice }: LanguageModelV4CallOptions) {
+  stream({ prompt: messages, tools = [], toolChoice }: LanguageModelV4CallOptions, model: string) {
     const { world } = this;
     const { random } = world;
     const by = world.current as Process;
     const prompt = JSON.stringify(messages);
     const task = /op\d{3}|run-\d/.exec(prompt)?.[0] as string;
-    if (task === this.poisoned) by.crash();
+    if (task === this.poisoned && !by.dead) {
+      world.record({ kind: "fatal call", task });
+      by.crash();
+    }
     if (!by.survives("before calling the model")) return never();
 
     const input = Math.ceil(prompt.length / 4) + 30 * tools.length;
     const summary = toolChoice?.type === "none";
-    const bill = (tokens: number, calls: Meant[] = []) =>
-      world.record({ kind: "model", task, by, tokens, prompt, summary, calls });
+    const offered = tools.map(({ name }) => name);
+    const bill = (tokens: number, calls: Meant[] = []) => {
+      const [prices, read] = [PRICES[model], Math.min(tokens, input)];
+      const usd = by.release?.priced ? (read * prices.input + (tokens - read) * prices.output) / 1e6 : 0;
+      world.record({ kind: "model", task, by, tokens, usd, prompt, summary, offered, calls });
+    };
     const refuse = (statusCode: number, message: string, responseHeaders = {}) =>
       by.answer(random.between(5, 50), () => {
         throw Object.assign(new Error(message), { statusCode, responseHeaders });
@@ -76,8 +83,10 @@ export class Provider {
       return refuse(400, "The prompt is too long.");
     }
     if (world.strikes("model rate limited", task)) {
+      const waitMs = random.chance(0.05) ? 31_000 : 300;
       bill(0);
-      return refuse(429, TURNED_AWAY, { "retry-after-ms": String(random.chance(0.05) ? 31_000 : 300) });
+      world.record({ kind: "asked to wait", task, by, waitMs });
+      return refuse(429, TURNED_AWAY, { "retry-after-ms": String(waitMs) });
     }
     if (world.strikes("model fails", task)) {
       const status = random.pick([500, 504, 401]);
@@ -86,7 +95,6 @@ export class Provider {
       return refuse(status, status === 504 ? "Gave up waiting." : TURNED_AWAY);
     }
 
-    const offered = tools.map(({ name }) => name);
     const reply =
       this.badReply(task) ??
       (summary ? { text: SUMMARY, calls: [], inputs: [] } : this.reply(task, by, offered, prompt));
@@ -148,7 +156,9 @@ export class Provider {
       return random.pick(earlier);
     }
     const favoured = this.favoured.filter((tool) => offered.includes(tool));
-    const tool = random.pick(favoured.length > 0 ? favoured : offered.slice(0, 3));
+    const others = WRITES.filter((tool) => !offered.includes(tool));
+    const strays = others.length > 0 && world.strikes("model calls a tool that it was not offered", others.join());
+    const tool = random.pick(strays ? others : favoured.length > 0 ? favoured : offered.slice(0, 3));
     const op = `op${String(++this.ops).padStart(3, "0")}`;
     if (!WRITES.includes(tool)) return { tool, op, cents: 0 };
     // There are few orders, so one is often named again in other words.

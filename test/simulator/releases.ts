@@ -19,14 +19,24 @@ const OPTIONS = {
   bulk: ["slim", "slim", "bulky", "short history"],
 } as const;
 
-/** One deployable version of the simulated agents. */
+/** One deployable version of the simulated agents. Only a theme sets the optional parts. */
 export type Release = { readonly [Part in keyof typeof OPTIONS]: (typeof OPTIONS)[Part][number] } & {
-  /** Its policy asks for a role, and for two people over $4. Only a theme sets this. */
+  /** Its policy asks for a role, and for two people over $4. */
   readonly approvers?: true;
-  /** Its code chooses every other turn: an email, which is the same one the third time. Only a theme sets this. */
+  /** Its code chooses every other turn: an email, which is the same one the third time. */
   readonly pipeline?: true;
-  /** It has no `base`, so its sub-agents store a result with their next model call. Only a theme sets this. */
+  /** It has no `base`, so its sub-agents store a result with their next model call. */
   readonly baseless?: true;
+  /** Its top agent is a plain tool loop, with no stages of its own. */
+  readonly plain?: true;
+  /** Its policy lowers the limit by the turn's earlier calls, and by the messages that its state has counted. */
+  readonly sums?: true;
+  /** Its models have `PRICES`. */
+  readonly priced?: true;
+  /** Its tools may take longer than a lease. */
+  readonly patient?: true;
+  /** A change under the same `version`: `reduce` gives other states in version 1, or `observe` always gives `FEW_TOOLS`. */
+  readonly stages?: "drifted" | "narrowed";
 };
 
 export function firstRelease(random: Random): Release {
@@ -74,6 +84,19 @@ export function readsPay(release: Release, version: number) {
   return version === versionOf(release.pay) || release.pay === "2";
 }
 
+export function drifts({ stages, state }: Release) {
+  return stages === "drifted" && versionOf(state) === 1;
+}
+
+export const FEW_TOOLS = ["lookup", "pay", "ship"];
+
+/** Dollars for a million tokens. */
+export const PRICES = {
+  small: { input: 10, output: 50 },
+  large: { input: 15, output: 60 },
+  standby: { input: 40, output: 90 },
+};
+
 export const TIGHT_TOOL_CALLS = 2;
 export const SNAPSHOT_BYTES = { "snapshots always": 1, "snapshots often": 1_000, "snapshots seldom": 16_384 };
 export const SHORT_LIMITS = { approvalMs: 1_500, evidenceMs: 1_500, idempotentMs: 2_500, turnsWithoutProgress: 2 };
@@ -99,6 +122,22 @@ export function quorumFor(cents: number) {
 }
 
 export const EXPIRY_MS = 4_000;
+
+/** What a policy knows of a call's run, beside its facts: the cents of the turn's earlier calls, and a count in the state. */
+export type Setting = { readonly earlier: readonly number[]; readonly messages: number };
+
+export function settingOf(release: Release, { earlier, state }): Setting {
+  return { earlier: earlier.map(({ tool, input }) => centsOf(release, tool, input)), messages: state?.messages ?? 0 };
+}
+
+/** The limit that a call is held to. */
+export function limitIn(release: Release, { earlier, messages }: Setting, limit: number) {
+  if (!release.sums) return limit;
+  return Math.max(
+    0,
+    earlier.reduce((left, cents) => left - cents, limit + 200 - 100 * messages),
+  );
+}
 
 /** The business's rules. The reasons are the same under each policy, so that only its version tells them apart. */
 export function ruling(policy: Release["policy"], tool: string, cents: number, limit: number) {

@@ -1,11 +1,11 @@
-// npm run simulate -- [--from N] [--seeds K] [--jobs J] [--trace] [--bail]
+// npm run simulate -- [--from N] [--seeds K] [--step S] [--jobs J] [--trace] [--bail]
 import { once } from "node:events";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
 import { Command, InvalidArgumentError } from "commander";
 import { type Tally, unreached } from "./paths.ts";
 import { type Report, range, simulate, simulateAll, traceOf } from "./simulate.ts";
 
-type Options = { from: number; seeds: number; jobs: number; trace?: true; bail?: true };
+type Options = { from: number; seeds: number; step: number; jobs: number; trace?: true; bail?: true };
 
 const LISTED_FAILURES = 20;
 
@@ -16,8 +16,8 @@ function integer(least: number) {
   };
 }
 
-function share({ from, seeds, jobs, bail }: Options, job: number) {
-  return simulateAll(range(from + job, seeds - job, jobs), bail ? 1 : Infinity);
+function share({ from, seeds, step, jobs, bail }: Options, job: number) {
+  return simulateAll(range(from + job * step, seeds - job * step, jobs * step), bail ? 1 : Infinity);
 }
 
 async function inThread(options: Options, job: number): Promise<Report> {
@@ -43,6 +43,7 @@ async function main() {
   const options = new Command("npm run simulate --")
     .option("--from <seed>", "the first seed", integer(0), 0)
     .option("--seeds <count>", "how many seeds", integer(1), 1_000)
+    .option("--step <count>", "take only every so many of them", integer(1), 1)
     .option("--jobs <count>", "how many threads", integer(1), 1)
     .option("--trace", "print what happened under the first seed, even if it passes")
     .option("--bail", "stop at the first failure")
@@ -65,7 +66,7 @@ async function main() {
     process.exitCode = 1;
     return;
   }
-  const rate = Math.round(options.seeds / ((user + system) / 1e6));
+  const rate = Math.round(options.seeds / options.step / ((user + system) / 1e6));
   console.log(`seeds ${options.from} to ${options.from + options.seeds - 1} pass, at ${rate} a second of CPU time`);
 }
 

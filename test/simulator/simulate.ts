@@ -17,6 +17,7 @@ import { tellOfForgery } from "./forgery.ts";
 import { ForksStory } from "./forks/story.ts";
 import { describe, type Fact } from "./history.ts";
 import { JobsStory } from "./jobs/story.ts";
+import { SECRET } from "./outside.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
 import { tellOfSchedules } from "./schedules.ts";
 import { Story, Stuck } from "./story.ts";
@@ -86,6 +87,9 @@ async function play(
   const abort = (thrown: unknown) => world.abort(thrown);
   let stopped: Failure | undefined;
   Script.prototype.runInContext = runUnwatched;
+  // The runtime searches the environment for secrets, so the real one would change the story, and is slow to read.
+  const { env } = process;
+  process.env = { SIMULATED_API_KEY: SECRET };
   process.on("unhandledRejection", abort);
   try {
     await world.play(tell);
@@ -95,10 +99,21 @@ async function play(
     stopped = { rule, message: String(message), facts: world.history.length };
   } finally {
     Script.prototype.runInContext = runInContext;
+    process.env = env;
     process.off("unhandledRejection", abort);
   }
   const failure = judge(world.history) ?? stopped;
   return { seed, history: world.history, faults: world.counts, failure };
+}
+
+/** Most faults are errors that nobody reads, so stacks are taken only when a failure is repeated. */
+async function simulateQuickly(seed: number) {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  const simulation = await simulate(seed).finally(() => {
+    Error.stackTraceLimit = stackTraceLimit;
+  });
+  return simulation.failure?.rule === "Error" ? simulate(seed) : simulation;
 }
 
 export function traceOf({ history, failure }: Simulation) {
@@ -111,7 +126,7 @@ export async function simulateAll(seeds: Iterable<number>, mostFailures = Infini
   const report: Report = { tally: { faults: {}, decisions: {} }, failures: [] };
   const { faults, decisions } = report.tally;
   for (const seed of seeds) {
-    const { history, failure, ...simulation } = await simulate(seed);
+    const { history, failure, ...simulation } = await simulateQuickly(seed);
     for (const [fault, times] of simulation.faults) faults[fault] = (faults[fault] ?? 0) + times;
     for (const decision of decisionsIn(history)) decisions[decision] = (decisions[decision] ?? 0) + 1;
     if (failure && report.failures.push({ seed, failure }) >= mostFailures) break;

@@ -1,6 +1,6 @@
 import type { Run, RunRow } from "../../src/index.ts";
 import { DIMENSIONS } from "../../src/stores/usage.ts";
-import { surroundings } from "./agents.ts";
+import { defined, surroundings } from "./agents.ts";
 import { Database } from "./database.ts";
 import { lasting } from "./faults.ts";
 import { Fleet } from "./fleet.ts";
@@ -11,7 +11,7 @@ import { Provider } from "./provider.ts";
 import { nextRelease, type Release, versionOf, WRITES } from "./releases.ts";
 import type { World } from "./world.ts";
 
-const MOST_ROUNDS = 100;
+const MOST_ROUNDS = 200;
 const PATIENCE_MS = 300_000;
 
 /** What the story could not get done once the faults had stopped. */
@@ -34,6 +34,7 @@ export class Story {
   private lostWrites: boolean | undefined;
 
   constructor(world: World) {
+    defined.clear();
     this.world = world;
     this.database = new Database(world);
     this.outside = surroundings.outside = new Outside(world, this.database);
@@ -63,7 +64,10 @@ export class Story {
 
   /** As an earlier deploy would have, since the first workers may lack the handlers. */
   private async subscribe() {
-    const names = ["desk", "clerk", "scout"].flatMap((agent) => [`ended ${agent}`, `blocked ${agent}`]);
+    const names = [this.fleet.release.plain ? "teller" : "desk", "clerk", "scout"].flatMap((agent) => [
+      `ended ${agent}`,
+      `blocked ${agent}`,
+    ]);
     const subscriptions = Object.fromEntries(names.map((name) => [name, { since: 0, until: 2 ** 50 }]));
     await this.database.store.changeState({ version: 0, set: { subscriptions } });
   }
@@ -77,7 +81,7 @@ export class Story {
   private async storm() {
     const { world, fleet, people } = this;
     const { random } = world;
-    for (let workers = random.pick([1, 1, 2]); workers > 0; workers--) fleet.addWorker();
+    for (let workers = world.theme.workers ?? random.pick([1, 1, 2]); workers > 0; workers--) fleet.addWorker();
     const { theme } = world;
     if (theme.deployedBefore) {
       await world.sleep(100);
@@ -90,7 +94,7 @@ export class Story {
     if (poison <= 25) {
       world.count("run kills its workers");
       this.provider.poisoned = this.ids[0];
-      await world.sleep(25_000);
+      await world.sleep(35_000);
     } else if (poison <= 45 && !theme.restore) {
       world.count("run kills whoever loads it");
       this.database.poisoned = this.ids[0];
@@ -135,7 +139,7 @@ export class Story {
     if (theme.restore) await this.restore();
     // Longer runs need a longer storm.
     const gapMs = theme.turns ? 3_000 : random.pick([500, 1_500, 3_000]);
-    for (let left = random.between(3, 10); left > 0; left--) {
+    for (let left = Math.max(random.between(3, 10), theme.turns ?? 0); left > 0; left--) {
       await world.sleep(random.between(0, gapMs));
       if (!(await disturb(0.7))) return;
     }
@@ -185,6 +189,10 @@ export class Story {
       "deploy again": deploy,
       "tool changed": () =>
         this.deploy({ ...fleet.release, pay: random.pick(["1", "2", "2", "2 without a migration"]) }),
+      ...(world.theme.stagesChange && {
+        "stages changed": () =>
+          this.deploy({ ...fleet.release, stages: fleet.release.stages ? undefined : world.theme.stagesChange }),
+      }),
       rollback: () => this.deploy(fleet.releases.at(-2) ?? nextRelease(random, fleet.release)),
       "worker killed": () => fleet.workers.length > 0 && random.pick(fleet.workers).process.crash(),
       "functions take over": async () => {
@@ -238,7 +246,8 @@ export class Story {
     const hadSilentWorkers = fleet.silentShare > 0;
     fleet.silentShare = 0;
     this.database.downUntil = 0;
-    const migrated = fleet.releases.some(({ state }) => versionOf(state) === 2);
+    // A new version is also the remedy for a stage that has drifted.
+    const migrated = fleet.releases.some(({ state, stages }) => versionOf(state) === 2 || stages === "drifted");
     if (migrated && fleet.release.state !== "2") fleet.releases.push({ ...fleet.release, state: "2" });
     for (const member of fleet.workers)
       if (member.process.release !== fleet.release || !member.notifies) fleet.retire(member);
@@ -324,7 +333,9 @@ export class Story {
       await people.resume(id);
     } else if (
       status === "blocked" &&
-      /^(RECOVERY_LOOP|NO_PROGRESS|MODEL_|REPLY_|MIGRATION_FAILED|CONTEXT_OVERFLOW)/.test(reason?.code ?? "")
+      /^(RECOVERY_LOOP|NO_PROGRESS|MODEL_|REPLY_|MIGRATION_FAILED|STAGE_FAILED|CONTEXT_OVERFLOW)/.test(
+        reason?.code ?? "",
+      )
     ) {
       // One turn alone can be more than the window. The remedy that the run names for that is a larger one.
       // So can the prompt for a summary of it, which shows when a resume gets no further.

@@ -35,6 +35,13 @@ export type Theme = {
   readonly deployedBefore?: true;
   /** Most deploys change only the model. */
   readonly modelChanges?: true;
+  /** Deploys make and undo this change, under the same version. */
+  readonly stagesChange?: Release["stages"];
+  readonly workers?: number;
+  /** Half of the runs start with one of these. */
+  readonly budgets?: readonly object[];
+  /** Tools quote a secret of the environment, in errors and in what they read. */
+  readonly echoesSecret?: true;
 };
 
 /** Damage is kept apart from the store, so a restore would not undo it. */
@@ -140,8 +147,8 @@ const TENANT_THEMES: readonly Theme[] = [
 
 const JOBS: Theme = { jobs: true, rates: RESTORE.rates };
 
-/** By the seed's remainder of 50. Adding one here changes no other seed's story, as adding to the lists above does. */
-const THEMES_BY_SEED: Readonly<Record<number, Theme>> = {
+/** By the seed's remainder of 50, and a list's in turn. Adding one here changes no other seed's story, as adding to the lists above does. */
+const THEMES_BY_SEED: Readonly<Record<number, Theme | readonly Theme[]>> = {
   11: { release: { pipeline: true }, tools: ["pay", "audit", "lookup"], runs: 2, turns: 3, chatter: 0.1 },
   12: {
     release: { pipeline: true },
@@ -173,6 +180,31 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme>> = {
     turns: 2,
     childrenCancelled: "in mid-call",
   },
+  21: [
+    {
+      runs: 1,
+      turns: 30,
+      release: { snapshots: "snapshots often" },
+      tools: ["pay", "email", "audit", "lookup", "ship"],
+    },
+    { tools: ["audit", "audit", "pay"], disturbances: ["deploy", "base moved"], modelChanges: true, runs: 2, turns: 4 },
+  ],
+  22: [
+    { tools: ["lookup", "email", "ship"], rates: { "tool request lost": 0.9 }, turns: 2, repeats: 0 },
+    { rates: { "model rate limited": 0.85 }, disturbances: ["worker killed"], runs: 2, turns: 2 },
+  ],
+  24: [
+    { tools: ["pay"], stagesChange: "drifted", disturbances: ["stages changed"], runs: 2, turns: 4, repeats: 0 },
+    {
+      tools: ["email", "ping", "pay"],
+      rates: { "model calls a tool that it was not offered": 0.3 },
+      stagesChange: "narrowed",
+      disturbances: ["stages changed"],
+      runs: 2,
+      turns: 3,
+    },
+  ],
+  25: { release: { patient: true }, rates: { freeze: 0.08 }, disturbances: [], workers: 2, runs: 2, turns: 2 },
   31: { fanOut: {}, rates: RESTORE.rates },
   32: { fanOut: { budget: { tokens: 1_200 } }, rates: { ...RESTORE.rates, "model hangs": 0.15 } },
   33: { fanOut: { budget: {}, changesKey: true }, rates: RESTORE.rates },
@@ -185,9 +217,31 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme>> = {
   47: { forks: "that replace", rates: RESTORE.rates },
 };
 
+/** Each fifty seeds take the next of these, so that every theme of the main story meets every kind of agent. */
+const VARIANTS: readonly Theme[] = [
+  {},
+  { release: { sums: true }, rates: { "model calls a tool that it was not offered": 0.2, "stage throws": 0.01 } },
+  { release: { plain: true, baseless: true, messages: "without receive" } },
+  {
+    release: { priced: true },
+    budgets: [{ usd: 0.02 }, { usd: 0.03 }, { resultBytes: 30 }, { argumentBytes: 60 }, { totalBytes: 100 }],
+    echoesSecret: true,
+  },
+  { release: { sums: true, patient: true } },
+];
+
 export function themeFor(random: Random, seed: number): Theme {
-  const roll = random.next();
-  if (THEMES_BY_SEED[seed % 50]) return THEMES_BY_SEED[seed % 50];
-  if (roll >= 0.86) return random.pick(TENANT_THEMES);
-  return roll < 0.66 ? random.pick(THEMES) : {};
+  const round = Math.floor(seed / 50);
+  const [roll, fixed] = [random.next(), [THEMES_BY_SEED[seed % 50] ?? []].flat()];
+  const theme =
+    fixed[round % fixed.length] ?? (roll >= 0.86 ? random.pick(TENANT_THEMES) : roll < 0.66 ? random.pick(THEMES) : {});
+  const variant = VARIANTS[round % VARIANTS.length] as Theme;
+  const needsStages = theme.release?.pipeline || theme.release?.messages || theme.stagesChange;
+  if (theme.tenants || theme.fanOut || theme.jobs || theme.forks || (needsStages && variant.release?.plain))
+    return theme;
+  const [release, rates] = [
+    { ...variant.release, ...theme.release },
+    { ...variant.rates, ...theme.rates },
+  ];
+  return { ...variant, ...theme, release, rates };
 }

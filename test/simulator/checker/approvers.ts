@@ -43,7 +43,8 @@ export function realApprovers(books: Books): Rule {
       if (entry.kind !== "intent" || !release.approvers) return;
       const { op, tool } = callOf(book, entry);
       const cents = centsOf(release, tool, entry.input);
-      const asks = ruling(release.policy, tool, cents, limits.get(op) ?? Infinity).kind === "ask";
+      const limit = books.limitOf(book, callOf(book, entry), release, limits.get(op) ?? Infinity);
+      const asks = ruling(release.policy, tool, cents, limit).kind === "ask";
       const earlier = rejected.filter((each) => each.book === book && each.call.tool === tool).map(countOf);
       const request = requests.get(entry.approval ?? "");
       const needed = Math.max(asks && request ? quorumFor(cents).count : 0, ...earlier);

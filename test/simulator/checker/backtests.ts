@@ -42,7 +42,7 @@ export function exactBacktests(books: Books): Rule {
     must(touched.length === 0, () => `a backtest called ${touched}`);
     const unread = new Set(report.unjudged.map(({ runId }) => runId));
     const isStored = ({ book, rulings }: Case) =>
-      rulings.length > 0 && !book.deleted && (!planted || book.started.agent === "desk");
+      rulings.length > 0 && !book.deleted && (!planted || !book.started.parent);
     const ruled = [...new Set(cases.values())].filter(isStored);
     // No reader loads a run that was cancelled unread, even once it is repaired.
     for (const { runId, what, reason } of report.unjudged) {
@@ -127,7 +127,8 @@ export function exactBacktests(books: Books): Rule {
       if (entry.kind !== "asked" && entry.kind !== "intent" && (entry.kind !== "refused" || entry.code !== "DENIED"))
         return;
       const cents = centsOf(by.release, call.tool, found.inputs.at(-1));
-      found.rulings.push({ by: by.release, cents, limit: run.limit, said: "", turn: call.turn });
+      const limit = books.limitOf(book, call, by.release, run.limit);
+      found.rulings.push({ by: by.release, cents, limit, said: "", turn: call.turn });
     },
   };
 }

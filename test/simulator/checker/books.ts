@@ -1,6 +1,7 @@
 // The checker's own reading of the journals. It shares no code with the fold that it checks.
 import type { Entry, Pending } from "../../../src/index.ts";
 import type { Fact, Meant, Origin } from "../history.ts";
+import { limitIn, type Release, type Setting } from "../releases.ts";
 
 export type Of<Kind extends Entry["kind"]> = Extract<Entry, { kind: Kind }>;
 export type FactOf<Kind extends Fact["kind"]> = Extract<Fact, { kind: Kind }>;
@@ -43,6 +44,8 @@ export type Book = {
   readonly calls: Call[];
   turn: Call[];
   turns: number;
+  /** How many messages its own `receive` has taken. */
+  received: number;
   stands: "between turns" | "asking the model" | "calling";
   /** The latest claim. */
   epoch: number;
@@ -80,6 +83,19 @@ export class Books {
     return book;
   }
 
+  /** What a policy should know as it rules on a call. It does not count a call that was closed unsent. */
+  settingOf(book: Book, call: Call): Setting {
+    const counted = book.turn
+      .slice(0, book.turn.indexOf(call))
+      .filter(({ told, intents }) => !told || intents.length > 0);
+    return { earlier: counted.map(({ op = "" }) => this.meant.get(op)?.cents ?? 0), messages: book.received };
+  }
+
+  /** The limit that a release holds a call to, if its facts give `limit`. */
+  limitOf(book: Book, call: Call, release: Release, limit: number) {
+    return limitIn(release, this.settingOf(book, call), limit);
+  }
+
   take(fact: Fact) {
     if (fact.kind === "claim")
       Object.assign(this.of(fact.run), { epoch: fact.epoch, holder: fact.by.name, claimedAt: fact.time });
@@ -93,7 +109,7 @@ export class Books {
     if (started?.kind !== "started") return;
     this.byId.set(started.id, {
       ...{ started, family: started.parent?.id ?? started.id, revision: started.revision },
-      ...{ calls: [], turn: [], turns: 0, stands: "between turns" },
+      ...{ calls: [], turn: [], turns: 0, received: 0, stands: "between turns" },
       ...{ epoch: 0, holder: "", claimedAt: fact.time, damagedUntil: -1, deleted: false },
     });
   }
@@ -106,6 +122,8 @@ export class Books {
     }
     if (entry.kind === "decision" && !entry.refused) book.revision = entry.revision ?? book.revision;
     followTurn(entry, book, by);
+    const hears = book.started.agent === "desk" && by.release?.messages === "with receive";
+    if (entry.kind === "transition" && entry.stage === "receive" && hears) book.received++;
     if (entry.kind === "lateWrite") callAt(book, entry).late = true;
     if ("call" in entry) followCall(entry, callOf(book, entry), by);
   }

@@ -15,17 +15,33 @@ type Account = {
   extended?: true;
   /** The tokens that are reserved for a model call without an answer. */
   reserved: number;
+  reservedUsd: number;
   readonly children: Book[];
 };
 
-const CAPPED = { request: ["turns", "modelCalls"], intent: ["toolCalls"], reservation: ["fuel"] } as const;
+const CAPPED = {
+  request: ["turns", "modelCalls", "resultBytes", "totalBytes"],
+  intent: ["toolCalls", "argumentBytes", "resultBytes", "totalBytes"],
+  reservation: ["fuel"],
+} as const;
+
+/** Dollars are rounded, and summed in floating point. */
+const ROUNDING = 1e-7;
 
 /** P6. At every moment the stored charges cover all the work that has begun. They never shrink or pass the budget. */
 export function chargedFirst(books: Books): Rule {
   const accounts = new Map<Book, Account>();
 
   function accountOf(book: Book) {
-    const opening = { stated: {}, done: {}, fuel: {}, budget: book.started.budget, reserved: 0, children: [] };
+    const opening = {
+      stated: {},
+      done: {},
+      fuel: {},
+      budget: book.started.budget,
+      reserved: 0,
+      reservedUsd: 0,
+      children: [],
+    };
     if (!accounts.has(book)) accounts.set(book, opening);
     return accounts.get(book) as Account;
   }
@@ -34,7 +50,10 @@ export function chargedFirst(books: Books): Rule {
     const account = accountOf(book);
     const [done, charged] = [(account.done[what] ?? 0) + amount, paid(account) ?? 0];
     account.done[what] = done;
-    must(done <= charged, () => `${book.started.id} has used ${done} of ${what}, and is charged for ${charged}`);
+    must(
+      done <= charged + ROUNDING,
+      () => `${book.started.id} has used ${done} of ${what}, and is charged for ${charged}`,
+    );
   }
 
   function committed({ run, commit }: FactOf<"commit">) {
@@ -48,9 +67,12 @@ export function chargedFirst(books: Books): Rule {
   function ended({ run, view }: FactOf<"final">) {
     if (!view.readable && view.status === "cancelled") return;
     const { done, children } = accountOf(books.of(run));
-    for (const key of ["modelCalls", "toolCalls", "tokens"] as const) {
+    for (const key of ["modelCalls", "toolCalls", "tokens", "usd"] as const) {
       const total = children.reduce((sum, child) => sum + (accountOf(child).done[key] ?? 0), done[key] ?? 0);
-      must(total <= view.usage[key], () => `${run} and its children used ${total} ${key}, and it shows fewer`);
+      must(
+        total <= (view.usage[key] ?? 0) + ROUNDING,
+        () => `${run} and its children used ${total} ${key}, and it shows fewer`,
+      );
     }
   }
 
@@ -59,7 +81,15 @@ export function chargedFirst(books: Books): Rule {
     fact(fact) {
       if (fact.kind === "commit") committed(fact);
       if (fact.kind === "final") ended(fact);
-      if (fact.kind === "dispatch") spend(books.of(fact.run), "toolCalls", 1, ({ stated }) => stated.toolCalls);
+      if (fact.kind === "dispatch") {
+        spend(books.of(fact.run), "toolCalls", 1, ({ stated }) => stated.toolCalls);
+        spend(
+          books.of(fact.run),
+          "argumentBytes",
+          JSON.stringify(fact.input).length,
+          ({ stated }) => stated.argumentBytes,
+        );
+      }
       if (fact.kind === "stage") {
         spend(books.ofTask(fact.task), fact.stage, 1, ({ fuel }) => fuel[fact.stage]);
         spend(books.ofTask(fact.task), "fuel", 1, ({ stated }) => stated.fuel);
@@ -67,6 +97,7 @@ export function chargedFirst(books: Books): Rule {
       if (fact.kind !== "model") return;
       spend(books.ofTask(fact.task), "modelCalls", 1, ({ stated }) => stated.modelCalls);
       spend(books.ofTask(fact.task), "tokens", fact.tokens, ({ stated, reserved }) => (stated.tokens ?? 0) + reserved);
+      spend(books.ofTask(fact.task), "usd", fact.usd, ({ stated, reservedUsd }) => (stated.usd ?? 0) + reservedUsd);
     },
     entry(entry, book, { run, commit, by }) {
       const account = accountOf(book);
@@ -76,15 +107,21 @@ export function chargedFirst(books: Books): Rule {
       if (entry.kind === "extended" || entry.kind === "decision" || entry.kind === "handoff") {
         account.budget = { ...account.budget, ...entry.budget };
       }
-      if (entry.kind === "proposal" || entry.kind === "summary" || entry.kind === "unanswered") account.reserved = 0;
+      if (entry.kind === "proposal" || entry.kind === "summary" || entry.kind === "unanswered")
+        account.reserved = account.reservedUsd = 0;
       if (entry.kind === "unanswered" && entry.reason.message.includes(TURNED_AWAY))
         must(entry.tokens === 0, () => `${run} was charged for a call that the provider turned away`);
-      if (entry.kind === "request") account.reserved = entry.tokens;
+      if (entry.kind === "request") [account.reserved, account.reservedUsd] = [entry.tokens, entry.usd ?? 0];
+      if (entry.kind === "observed" && entry.output !== undefined && !entry.childUsage)
+        spend(book, "resultBytes", JSON.stringify(entry.output).length, () => stated.resultBytes);
       if (entry.kind === "reservation") {
         for (const [stage, runs] of Object.entries(entry.stages)) fuel[stage] = (fuel[stage] ?? 0) + runs;
       }
       const within = (key: keyof Usage, more = 0) =>
-        must((stated[key] ?? 0) + more <= account.budget[key], () => `${run} began work past its ${key} budget`);
+        must(
+          (stated[key] ?? 0) + more <= account.budget[key] + ROUNDING,
+          () => `${run} began work past its ${key} budget`,
+        );
       // The stated totals are the commit's, so they are this entry's only if no child's charge follows it.
       if (commit.entries.some((other) => other.kind === "observed" && other.childUsage)) return;
       for (const key of CAPPED[entry.kind as keyof typeof CAPPED] ?? []) within(key);
@@ -92,6 +129,7 @@ export function chargedFirst(books: Books): Rule {
         must((stated.toolCalls ?? 0) <= TIGHT_TOOL_CALLS, () => `${run} began a call past today's budget`);
       }
       if (entry.kind === "request") within("tokens", entry.tokens);
+      if (entry.kind === "request" && entry.usd) within("usd", entry.usd);
       if (entry.kind === "intent" && entry.child) within("tokens", entry.child.budget.tokens);
     },
   };

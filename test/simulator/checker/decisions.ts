@@ -32,6 +32,8 @@ export function storedDecisions(books: Books): Rule {
       const named = entry.changes.some(({ field }) => field === part) && entry.required.includes(REQUIRED[part]);
       must(named, () => `a decision of ${run} leaves out that its ${part} changed`);
     }
+    const newPolicy = entry.changes.some(({ field }) => field === "policy");
+    must(!newPolicy || book.revision.policy !== by.release?.policy, () => `${run} took its own policy for another`);
     latest.set(book, entry);
     if (!entry.refused) return;
     const rest = commit.entries.slice(commit.entries.indexOf(entry));

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { START } from "../world.ts";
-import { type Book, callOf, must, type Rule } from "./books.ts";
+import { type Book, callOf, must, opOf, type Rule } from "./books.ts";
 
 type Evidence = {
   /** The latest result of each audit, by `op`. */
@@ -9,16 +9,28 @@ type Evidence = {
   checkedAt: number;
   /** A rerun in the open turn gave another result. */
   changed: boolean;
+  /** The audits that have not been rerun since a change of model or base. */
+  stale: unknown[];
 };
 
-/** P2. A write that has waited long goes only once the evidence has been read again, and found the same. */
+/** P2. A write that has waited long goes only once the evidence has been read again, and found the same. A new model or base gets fresh evidence too. */
 export function freshEvidence(): Rule {
   const runs = new Map<Book, Evidence>();
   return {
     name: "P2",
     entry(entry, book, { time }) {
-      const evidence = runs.get(book) ?? { results: new Map(), checkedAt: 0, changed: false };
+      const evidence = runs.get(book) ?? { results: new Map(), checkedAt: 0, changed: false, stale: [] };
       runs.set(book, evidence);
+      const changes = entry.kind === "decision" && !entry.refused ? entry.changes : [];
+      if (changes.some(({ field }) => field === "model" || field === "base"))
+        evidence.stale = [...evidence.results.keys()];
+      if (entry.kind === "recheck")
+        evidence.stale = evidence.stale.filter((op) => entry.calls.every(({ input }) => opOf(input) !== op));
+      if (entry.kind === "request" && entry.summarize === undefined)
+        must(
+          evidence.stale.length === 0,
+          () => `the model planned on ${evidence.stale}, from before a change of model or base`,
+        );
       if (entry.kind === "proposal" || entry.kind === "chosen") evidence.changed = false;
       if (entry.kind === "proposal" || entry.kind === "chosen" || entry.kind === "recheck")
         evidence.checkedAt = START + time;

@@ -37,7 +37,12 @@ export function freshGrants(books: Books): Rule {
     limits.delete(`${by.name} ${run} ${op}`);
     unused.set(intent.grant, { intent, commit });
 
-    const verdict = ruling(by.release.policy, call.tool, centsOf(by.release, call.tool, intent.input), limit);
+    const verdict = ruling(
+      by.release.policy,
+      call.tool,
+      centsOf(by.release, call.tool, intent.input),
+      books.limitOf(book, call, by.release, limit),
+    );
     must(verdict.kind !== "deny", () => `${op} was granted, and policy ${by.release?.policy} denies it`);
     if (verdict.kind === "allow" && intent.approval === undefined) return;
     const [request, shown] = [requests.get(intent.approval ?? ""), books.approved.get(intent.approval ?? "")];

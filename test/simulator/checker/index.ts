@@ -1,6 +1,7 @@
 import type { Fact } from "../history.ts";
 import { wholeAnswers } from "./answers.ts";
 import { realApprovers } from "./approvers.ts";
+import { boundedAttempts } from "./attempts.ts";
 import { exactBacktests, quietBacktests } from "./backtests.ts";
 import { Books, type Rule, Violation } from "./books.ts";
 import { oneHistory } from "./chains.ts";
@@ -15,12 +16,15 @@ import { FORK_RULES } from "./forks.ts";
 import { freshGrants } from "./grants.ts";
 import { checkedResults, jobsOnce, patientRetries } from "./jobs.ts";
 import { stableKeys } from "./keys.ts";
+import { keptLeases, newestWorkers } from "./leases.ts";
 import { noAmountLeaks, noPermitLeaks, withinQuotas, withinThrottles } from "./limits.ts";
 import { fewFatalLoads } from "./loads.ts";
 import { messagesFirst } from "./messages.ts";
 import { toldOfEnds } from "./notices.ts";
 import { keptRequests } from "./older-code.ts";
+import { messagesInOrder, writesInOrder } from "./order.ts";
 import { ownPlans } from "./plans.ts";
+import { informedPolicies, offeredTools } from "./policies.ts";
 import { noIdling } from "./progress.ts";
 import { readsNeedNobody } from "./reads.ts";
 import { standingRejections } from "./rejections.ts";
@@ -32,6 +36,7 @@ import { recordedRetries } from "./retries.ts";
 import { configuredModels, fairShares, tenantsApart } from "./tenants.ts";
 import { oneRunATick } from "./ticks.ts";
 import { timelinesOf } from "./timelines.ts";
+import { punctualTimers } from "./timers.ts";
 import { usageAddsUp } from "./usage.ts";
 import { writesOnce } from "./writes.ts";
 
@@ -58,6 +63,14 @@ const RULES = [
     realApprovers,
     recordedRetries,
     storedResults,
+    informedPolicies,
+    offeredTools,
+    keptLeases,
+    newestWorkers,
+    punctualTimers,
+    boundedAttempts,
+    messagesInOrder,
+    writesInOrder,
   ],
 ];
 
@@ -85,15 +98,15 @@ export function check(history: readonly Fact[]): Failure | undefined {
 
 /** The same for a story of several tenants, whose outside world keeps other books. */
 export function checkTenants(history: readonly Fact[]): Failure | undefined {
-  return checkFacts(history, [...TENANT_RULES, quietBacktests]);
+  return checkFacts(history, [...TENANT_RULES, keptLeases, quietBacktests]);
 }
 
 export function checkFanOut(history: readonly Fact[]): Failure | undefined {
-  return checkFacts(history, [...FAN_OUT_RULES, quietBacktests]);
+  return checkFacts(history, [...FAN_OUT_RULES, keptLeases, quietBacktests]);
 }
 
 export function checkForks(history: readonly Fact[]): Failure | undefined {
-  return checkFacts(history, [...FORK_RULES, quietBacktests]);
+  return checkFacts(history, [...FORK_RULES, keptLeases, quietBacktests]);
 }
 
 export function checkSchedules(history: readonly Fact[]): Failure | undefined {
@@ -117,7 +130,11 @@ function checkFacts(history: readonly Fact[], makers: readonly (() => Rule)[]): 
 
 /** The same for a story of deferred calls. */
 export function checkJobs(history: readonly Fact[]): Failure | undefined {
-  return checkTimeline(history, [...history.keys()], [jobsOnce, checkedResults, patientRetries, quietBacktests]);
+  return checkTimeline(
+    history,
+    [...history.keys()],
+    [jobsOnce, checkedResults, patientRetries, keptLeases, quietBacktests],
+  );
 }
 
 function checkTimeline(history: readonly Fact[], timeline: readonly number[], makers = RULES): Failure | undefined {

@@ -1,0 +1,33 @@
+// Bugs in who holds a run, and for how long.
+import type { Mutant } from "./mutant.ts";
+
+export const LEASE_MUTANTS: readonly Mutant[] = [
+  {
+    name: "dispatch without checking the lease",
+    rules: ["Leases", "P2"],
+    edits: [["runtime/driver/tool-call.ts", "lease.lost || now >= lease.leaseUntil", "false"]],
+    seed: 25,
+  },
+  {
+    name: "renew no lease until it has lapsed",
+    rules: ["Leases"],
+    edits: [["runtime/fleet/leases.ts", "[...this.held.values()].filter(({ lost }) => !lost)", "[]"]],
+  },
+  {
+    name: "take a live lease on a resume",
+    rules: ["Leases"],
+    edits: [["stores/embedded/store.ts", "row.leaseUntil !== null && row.leaseUntil > now", "false"]],
+  },
+  {
+    name: "let an old worker claim beside a newer one",
+    rules: ["Fleet"],
+    edits: [["stores/embedded/store.ts", "!isPassedOver(tables.fleet(held.agent), held, format, now)", "true"]],
+    seed: 18,
+  },
+  {
+    name: "let an old worker keep its runs when it hears of a newer one",
+    rules: ["Fleet"],
+    edits: [["runtime/fleet/presence.ts", "other.agent === agent && other.working", "false"]],
+    seed: 12,
+  },
+];

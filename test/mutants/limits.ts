@@ -1,0 +1,80 @@
+// Bugs in the bounds on attempts, results and dollars.
+import type { Mutant } from "./mutant.ts";
+
+export const LIMIT_MUTANTS: readonly Mutant[] = [
+  {
+    name: "try a tool any number of times",
+    rules: ["Attempts"],
+    edits: [["core/state/limits.ts", "TOOL_ATTEMPTS = 3", "TOOL_ATTEMPTS = Infinity"]],
+    seed: 22,
+  },
+  {
+    name: "try the model any number of times",
+    rules: ["Attempts"],
+    edits: [["core/state/limits.ts", "MODEL_ATTEMPTS = 5", "MODEL_ATTEMPTS = Infinity"]],
+    seed: 72,
+  },
+  {
+    name: "hold a write for any number of messages",
+    rules: ["Attempts"],
+    edits: [["core/state/limits.ts", "MOST_HOLDS = 3", "MOST_HOLDS = Infinity"]],
+  },
+  {
+    name: "recover a run however many workers its calls have killed",
+    rules: ["Attempts"],
+    edits: [["core/state/limits.ts", "RECOVERIES = 5", "RECOVERIES = Infinity"]],
+  },
+  {
+    name: "call the model past the usd budget",
+    rules: ["P6"],
+    edits: [
+      [
+        "core/machine/model-call.ts",
+        "{ modelCalls: 1, tokens: plan.tokens, usd: plan.usd }",
+        "{ modelCalls: 1, tokens: plan.tokens }",
+      ],
+    ],
+    seed: 150,
+  },
+  {
+    name: "refund the dollars of an answer that was lost",
+    rules: ["P6"],
+    edits: [["core/machine/settle.ts", "run.modelCall.usd ?? 0", "0"]],
+    seed: 150,
+  },
+  {
+    name: "go on past the budget for results",
+    rules: ["P6"],
+    edits: [["core/machine/transition.ts", "{ resultBytes: 0, totalBytes: 0 }", "{}"]],
+    seed: 150,
+  },
+  {
+    name: "send arguments past their budget",
+    rules: ["P6"],
+    edits: [
+      [
+        "core/machine/intent.ts",
+        "{ toolCalls: 1, argumentBytes: bytes, resultBytes: 1, totalBytes: bytes + 1 }",
+        "{ toolCalls: 1, resultBytes: 1, totalBytes: bytes + 1 }",
+      ],
+    ],
+    seed: 150,
+  },
+  {
+    name: "store a result of any size",
+    rules: ["Results"],
+    edits: [
+      [
+        "runtime/driver/results.ts",
+        'boundsOf(run.limits, "resultBytes", tool?.limits)',
+        'boundsOf(run.limits, "stateBytes")',
+      ],
+    ],
+  },
+  {
+    name: "store the environment's secrets",
+    rules: ["Results"],
+    edits: [["util/secrets/secrets.ts", "searchEnvironment()", "[]"]],
+    seed: 150,
+  },
+];

@@ -1,0 +1,26 @@
+// Bugs in the order of messages and of writes.
+import type { Mutant } from "./mutant.ts";
+
+export const ORDER_MUTANTS: readonly Mutant[] = [
+  {
+    name: "read the newest inbox item first",
+    rules: ["Order"],
+    edits: [["runtime/fleet/held-lease.ts", "inbox.items.push(item)", "inbox.items.unshift(item)"]],
+    seed: 11,
+  },
+  {
+    name: "give receive the newest message first",
+    rules: ["Order"],
+    edits: [["core/machine/transition.ts", "run.queue[0]", "run.queue.at(-1)"]],
+  },
+  {
+    name: "write after an earlier write of the turn was refused",
+    rules: ["Order"],
+    edits: [["core/machine/barrier.ts", 'call.effect === "read"', "true"]],
+  },
+  {
+    name: "send an approved write after an earlier one has failed",
+    rules: ["Order"],
+    edits: [["core/machine/barrier.ts", '["DENIED", "REJECTED", "SKIPPED", "REPEATED"].includes(code)', "true"]],
+  },
+];

@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Origin } from "../history.ts";
+import { FEW_TOOLS, type Setting } from "../releases.ts";
+import { type Book, type Books, callOf, must, opOf, type Rule } from "./books.ts";
+
+/** P2. Before each Intent or request the policy has ruled on fresh facts, knowing the run's state and the turn's earlier calls. */
+export function informedPolicies(books: Books): Rule {
+  /** What each process's policy has been shown about each task since its claim. Facts that were loaded later make it `stale`. */
+  const rulings = new Map<string, { op: string; setting: Setting; stale?: true }[]>();
+  const keyOf = ({ by, run }: { by: Origin; run: string }) => `${by.name} ${opOf(books.of(run).started.task)}`;
+  return {
+    name: "P2",
+    fact(fact) {
+      if (fact.kind === "claim") rulings.set(keyOf(fact), []);
+      if (fact.kind === "facts") for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.stale = true;
+      if (fact.kind === "ruling") rulings.get(`${fact.by.name} ${fact.task}`)?.push({ ...fact });
+    },
+    entry(entry, book, commit) {
+      // Older code renews a newer policy's request without running its own.
+      if (entry.kind !== "intent" && (entry.kind !== "asked" || entry.again === "The request expired.")) return;
+      const call = callOf(book, entry);
+      const wanted = books.settingOf(book, call);
+      // A request may wait in the draft while the next pass loads its facts.
+      const made = (rulings.get(keyOf(commit)) ?? []).filter(({ stale }) => !stale || entry.kind === "asked");
+      must(
+        made.some(({ op, setting }) => op === call.op && isDeepStrictEqual(setting, wanted)),
+        () => `${call.op} was ruled on, and the policy never saw it with ${JSON.stringify(wanted)}`,
+      );
+    },
+  };
+}
+
+/** P2. A model's call goes only to a tool that it was offered, and that today's `observe` allows. */
+export function offeredTools(): Rule {
+  /** By process and task, and for each run's open turn. */
+  const [latest, inTurn] = [new Map<string, string[]>(), new Map<Book, string[] | undefined>()];
+  return {
+    name: "P2",
+    fact(fact) {
+      if (fact.kind !== "model") return;
+      latest.set(`${fact.by.name} ${fact.task}`, fact.offered);
+      const narrowed = fact.by.release?.stages === "narrowed" && !fact.summary;
+      must(
+        !narrowed || fact.offered.every((tool) => FEW_TOOLS.includes(tool)),
+        () => `the model was offered ${fact.offered}`,
+      );
+    },
+    entry(entry, book, { by }) {
+      if (entry.kind === "proposal") inTurn.set(book, latest.get(`${by.name} ${opOf(book.started.task)}`));
+      if (entry.kind !== "intent") return;
+      const { op, tool, recheck, planner } = callOf(book, entry);
+      if (recheck || planner === "code") return;
+      must(inTurn.get(book)?.includes(tool), () => `${op} was granted, and the model had not been offered ${tool}`);
+      must(
+        by.release?.stages !== "narrowed" || FEW_TOOLS.includes(tool),
+        () => `${op} was granted, and ${tool} is not active`,
+      );
+    },
+  };
+}
