@@ -1,12 +1,10 @@
 import type { Runtime } from "../runtime/api.ts";
-import type { Approver } from "../runtime/commands/answers.ts";
+import { type Approver, isOvertaken } from "../runtime/commands/answers.ts";
+import { KeelsonError } from "../util/errors.ts";
 import { approvalOf, checkOptions, type UIOptions } from "./parts.ts";
 import type { ChatRequest } from "./request.ts";
 
 export type ChatAnswerOptions = UIOptions & Approver;
-
-/** The request changed between the look and the answer. The stream that follows shows how it stands now. */
-const OVERTAKEN = ["ALREADY_ANSWERED", "APPROVAL_EXPIRED", "PENDING_NOT_FOUND", "RUN_ENDED"];
 
 /**
  * Records the browser's answers to the open requests that this viewer is shown and may answer. Any other is
@@ -30,7 +28,8 @@ export async function answerFromChat(
       roles: options.roles,
       reason,
     }).catch((thrown) => {
-      if (!OVERTAKEN.includes(thrown?.code) && thrown?.code !== "NOT_ALLOWED") throw thrown;
+      // The stream that follows shows how the request stands now.
+      if (!(thrown instanceof KeelsonError && (isOvertaken(thrown) || thrown.code === "NOT_ALLOWED"))) throw thrown;
     });
   }
 }

@@ -5,10 +5,12 @@ import { fileURLToPath } from "node:url";
 import { createJiti } from "jiti";
 import { compile } from "../agent/compile.ts";
 import { type Agent, isAgent } from "../agent/config.ts";
+import type { Budget } from "../journal/terms.ts";
+import type { RuntimeOptions } from "../runtime/api.ts";
 import { HANDLER_NAMES, type Handlers, handlersIn } from "../runtime/driver/handlers.ts";
 import { KeelsonError, messageOf } from "../util/errors.ts";
-import { isCoded, usage } from "./exit.ts";
-import { whyUnreadable } from "./input.ts";
+import { usageError } from "./exit.ts";
+import { givenText, valueFor, whyUnreadable } from "./input.ts";
 
 export type AgentFile = {
   readonly path: string;
@@ -61,7 +63,8 @@ async function importFile(path: string): Promise<Record<string, unknown>> {
     return await createJiti(file, { tsconfigPaths: true, fsCache: false, interopDefault: false }).import(file);
   } catch (thrown) {
     const origin = originOf(thrown);
-    if (isCoded(thrown)) throw new KeelsonError(thrown.code, `${origin ?? path}: ${thrown.message}`, { cause: thrown });
+    if (thrown instanceof KeelsonError)
+      throw new KeelsonError(thrown.code, `${origin ?? path}: ${thrown.message}`, { cause: thrown });
     const said = messageOf(thrown)
       .replace(/\nRequire stack:.*/s, "")
       .replace(/\s+/g, " ")
@@ -88,12 +91,43 @@ function originOf(thrown: unknown): string | undefined {
   return undefined;
 }
 
+/** What a runtime needs to drive the file's agents. */
+export function driving({ agents, handlers }: AgentFile, leaseMs: number | undefined): Omit<RuntimeOptions, "store"> {
+  return { agents, ...handlers, leaseMs };
+}
+
 /** The named agent, or else the only one that is no other's sub-agent. */
-export function chooseAgent({ path, agents }: AgentFile, name: string | undefined): Agent {
+function chooseAgent({ path, agents }: AgentFile, name: string | undefined): Agent {
   const family = new Set(agents.flatMap((agent) => compile(agent).children));
   for (const member of family) for (const child of member.children) family.add(child);
   const candidates = agents.filter((agent) => (name === undefined ? !family.has(compile(agent)) : agent.name === name));
   if (candidates.length === 1) return candidates[0] as Agent;
   const problem = name === undefined ? "exports several agents" : `exports no agent named ${name}`;
-  throw usage(`${path} ${problem}. Choose one with --agent: ${agents.map((agent) => agent.name).join(", ")}.`);
+  throw usageError(`${path} ${problem}. Choose one with --agent: ${agents.map((agent) => agent.name).join(", ")}.`);
+}
+
+/** What `run` and `schedule` both take. */
+export type StartFlags = {
+  readonly file?: string;
+  readonly agent?: string;
+  readonly budget?: Partial<Budget>;
+  readonly label?: Record<string, string>;
+  readonly priority?: number;
+};
+
+/** The agent and the task that a command line names. */
+export async function toStart(
+  path: string,
+  given: string | undefined,
+  flags: StartFlags,
+): Promise<{ readonly file: AgentFile; readonly agent: Agent; readonly task: unknown }> {
+  const file = await loadAgentFile(path);
+  const agent = chooseAgent(file, flags.agent);
+  const notJson = (problem: string): KeelsonError =>
+    new KeelsonError(
+      "INVALID_TASK",
+      `The agent ${agent.name} has a taskSchema, so its task must be JSON: ${problem}. Nothing was started.`,
+    );
+  const task = await valueFor(compile(agent).parseTask, await givenText("task", given, flags.file), notJson);
+  return { file, agent, task };
 }

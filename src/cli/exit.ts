@@ -15,11 +15,6 @@ export class Refusal extends KeelsonError {
   }
 }
 
-export function usage(message: string, more: readonly Line[] = []): Refusal {
+export function usageError(message: string, more: readonly Line[] = []): Refusal {
   return new Refusal("USAGE", message, more);
-}
-
-/** By name, because the agent file may have loaded its own copy of Keelson. */
-export function isCoded(thrown: unknown): thrown is KeelsonError {
-  return thrown instanceof KeelsonError || (thrown instanceof Error && thrown.name === "KeelsonError");
 }

@@ -3,7 +3,7 @@
 import { createReadStream } from "node:fs";
 import { KeelsonError, messageOf } from "../util/errors.ts";
 import { repetitionIn } from "../util/json-text.ts";
-import { usage } from "./exit.ts";
+import { usageError } from "./exit.ts";
 
 /** Just under the longest string that V8 holds. */
 const MOST_BYTES = 500 * 1024 * 1024;
@@ -80,11 +80,11 @@ export function whyUnreadable(thrown: unknown): string {
 /** Normalises line endings, so that starting a run again with the same id and file is not a conflict. */
 export async function givenText(what: string, argument: string | undefined, file: string | undefined): Promise<string> {
   if (argument !== undefined && file !== undefined)
-    throw usage(`Give the ${what} as an argument or with --file, not both.`);
+    throw usageError(`Give the ${what} as an argument or with --file, not both.`);
   const path = file ?? (argument === "-" || (argument === undefined && !process.stdin.isTTY) ? "-" : undefined);
   const text = path === undefined ? (argument ?? "") : (await readText(path)).replace(/\r\n?/g, "\n").trimEnd();
   if (text.trim() !== "") return text;
-  throw usage(`There is no ${what}. Give it as an argument, with --file, or on standard input.`);
+  throw usageError(`There is no ${what}. Give it as an argument, with --file, or on standard input.`);
 }
 
 /** `refuse` gets what is wrong, as the end of a sentence. */

@@ -1,7 +1,8 @@
+import { userInfo } from "node:os";
 import { defaultLocation } from "../runtime/store-location.ts";
-import { KeelsonError } from "../util/errors.ts";
+import { usageError } from "./exit.ts";
 import { shellWord, withoutPassword } from "./shell.ts";
-import { stdout } from "./terminal/output.ts";
+import { stderr, stdout } from "./terminal/output.ts";
 import { dim, indented, type Line } from "./terminal/text.ts";
 
 export type GlobalOptions = {
@@ -48,7 +49,7 @@ export class Invocation {
   /** To pass over the tenant would do more than was asked. */
   expectNoTenant(what: string): void {
     if (this.tenant === undefined) return;
-    throw new KeelsonError("USAGE", `${what} covers every tenant. Leave out --tenant, and unset KEELSON_TENANT.`);
+    throw usageError(`${what} covers every tenant. Leave out --tenant, and unset KEELSON_TENANT.`);
   }
 
   /** Whether the next command must be told the store. Most commands do not read the `.env` that may have named it. */
@@ -60,6 +61,12 @@ export class Invocation {
   async print(value: unknown, view: () => readonly Line[] | Promise<readonly Line[]>): Promise<void> {
     if (this.json) stdout.json(value);
     else stdout.lines(await view());
+  }
+
+  /** On a terminal, each replaces the one before. */
+  progress(text: string): void {
+    if (stderr.isTerminal) stderr.progress(dim(text));
+    else if (!this.json) stderr.line(dim(text));
   }
 
   /** Each command has a line to itself, so that it can be copied whole. */
@@ -85,5 +92,15 @@ export class Invocation {
       verb,
       ...words.map((word) => (typeof word === "string" ? shellWord(word) : `<${word.blank}>`)),
     ].join(" ");
+  }
+}
+
+/** Who an answer is recorded under when `--by` is not given. */
+export function osUser(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run under an id that has no account.
+    return `uid ${process.getuid?.()}`;
   }
 }

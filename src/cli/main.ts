@@ -1,6 +1,6 @@
 import { CommanderError } from "commander";
 import { KeelsonError, messageOf } from "../util/errors.ts";
-import { EXIT, type ExitCode, isCoded, Refusal, usage } from "./exit.ts";
+import { EXIT, type ExitCode, Refusal, usageError } from "./exit.ts";
 import { runProgram } from "./program.ts";
 import { withoutPassword } from "./shell.ts";
 import { agentFault } from "./shutdown.ts";
@@ -39,10 +39,12 @@ function report(thrown: unknown, json: boolean, argv: readonly string[]): ExitCo
 }
 
 function codedFrom(thrown: unknown): KeelsonError {
-  if (isCoded(thrown)) return thrown;
+  if (thrown instanceof KeelsonError) return thrown;
   if (thrown instanceof CommanderError) {
     const said = thrown.message.replace(/^error: (.)/, (_, first) => first.toUpperCase());
-    return usage(`${said.replace(/\.?\n\((.*)\)$/, ". $1").replace(/(?<![.?])$/, ".")} Add --help to see the usage.`);
+    return usageError(
+      `${said.replace(/\.?\n\((.*)\)$/, ". $1").replace(/(?<![.?])$/, ".")} Add --help to see the usage.`,
+    );
   }
   return new KeelsonError("UNEXPECTED", `${messageOf(thrown)} (set KEELSON_DEBUG=1 to see where).`, { cause: thrown });
 }

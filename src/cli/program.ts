@@ -1,22 +1,28 @@
 // Every command's usage. A command's code is imported only when it is called.
 
 import { Command, Option } from "commander";
+import { STATUSES } from "../core/state/status.ts";
 import { DEFAULT_STORE } from "../runtime/store-location.ts";
+import { DIMENSIONS } from "../stores/usage.ts";
 import { VERSION } from "../util/version.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
-import { Invocation } from "./invocation.ts";
-import { dimensions, duration, figures, integer, labels, moment, signedInteger, statuses } from "./values.ts";
+import { Invocation, osUser } from "./invocation.ts";
+import { among, duration, figures, integer, labels, moment, repeated, signedInteger } from "./values.ts";
 
 /** Gets the command's arguments, and then its options. */
 type Handler = (cli: Invocation, ...given: never[]) => Promise<ExitCode>;
 type Declare = (usage: string, description: string, load: () => Promise<Handler>) => Command;
 
-const by = (): Option => new Option("--by <name>", "who to record (default: the OS user)");
+const user = osUser();
+const by = (): Option => new Option("--by <name>", "who to record").default(user, "the OS user");
 const lease = (): Option =>
   new Option("--lease <time>", "how soon after this process dies its runs can move (default: 15s)").argParser(duration);
 const noInput = (): Option => new Option("--no-input", "never ask, even in a terminal");
 const yes = (): Option => new Option("-y, --yes", "do not ask first");
 const port = (description: string): Option => new Option("--port <n>", description).argParser(integer(0, 65_535));
+const role = (): Option => new Option("--role <name>", "a role that you have; repeat it for more").argParser(repeated);
+const outputFile = (): Option =>
+  new Option("-f, --file <path>", "read that result from a file, or with - from standard input").conflicts("output");
 const host = (): Option => new Option("--host <address>", "the address to listen on").default("127.0.0.1");
 
 export async function runProgram(argv: readonly string[]): Promise<ExitCode> {
@@ -171,20 +177,12 @@ function declareSteering(declare: Declare): void {
   declare("resolve <run> [pending]", "say what became of an uncertain call", async () => (await answer()).resolve)
     .option("--happened", "it took effect; this also acknowledges a late write")
     .option("--output <json>", "its result, with --happened (default: null)")
-    .addOption(
-      new Option("-f, --file <path>", "read that result from a file, or with - from standard input").conflicts(
-        "output",
-      ),
-    )
+    .addOption(outputFile())
     .addOption(new Option("--not-happened", "it did not, and no longer can").conflicts(["happened", "output", "file"]))
     .addOption(by());
   declare("complete <run> <key>", "give a deferred call its result", async () => (await answer()).complete)
     .option("--output <json>", "its result")
-    .addOption(
-      new Option("-f, --file <path>", "read that result from a file, or with - from standard input").conflicts(
-        "output",
-      ),
-    )
+    .addOption(outputFile())
     .addOption(new Option("--error <text>", "it failed, and nothing happened").conflicts(["output", "file"]))
     .addOption(by());
   declare("send <run> [message]", "send a message to a run", async () => (await steer()).send)
@@ -208,7 +206,7 @@ function declareSteering(declare: Declare): void {
 
 function declareLooking(declare: Declare): void {
   declare("list", "list runs, newest first", async () => (await import("./commands/list.ts")).list)
-    .option("--status <status>", "one or more, with commas between", statuses)
+    .option("--status <status>", "one or more, with commas between", among(STATUSES))
     .option("--agent <name>", "only this agent's")
     .option("--label <key=value>", "only with this label (repeatable)", labels)
     .option("--parent <run>", "only this run's children")
@@ -238,7 +236,7 @@ function declareLooking(declare: Declare): void {
     .option("--limit <n>", "writes to a page (default: 50)", integer(1, 1_000))
     .option("--cursor <cursor>", "go on from an earlier page");
   declare("usage", "add up runs, calls, tokens and cost", async () => (await import("./commands/usage.ts")).usage)
-    .option("--by <what>", "any of tenant, day, agent and model, with commas between (default: day)", dimensions)
+    .option("--by <what>", "any of tenant, day, agent and model, with commas between (default: day)", among(DIMENSIONS))
     .option("--since <when>", "from this UTC day on, such as 2026-12-01, or 30d for that long ago", moment)
     .option("--until <when>", "up to this time, which is not included", moment);
   declare(
@@ -288,10 +286,4 @@ function declareKeeping(declare: Declare): void {
   declare("delete <run>", "erase a run and its children", async () => (await erase()).deleteRun)
     .option("--force", "even if it has not ended")
     .addOption(yes());
-}
-
-function role(): Option {
-  return new Option("--role <name>", "a role that you have; repeat it for more").argParser(
-    (name, earlier: string[] = []) => [...earlier, name],
-  );
 }

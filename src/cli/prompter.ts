@@ -2,17 +2,15 @@ import { compile } from "../agent/compile.ts";
 import type { Agent } from "../agent/config.ts";
 import type { Pending } from "../core/state/pending.ts";
 import type { Runtime } from "../runtime/api.ts";
+import { isOvertaken } from "../runtime/commands/answers.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { valueFor } from "./input.ts";
-import { osUser } from "./os-user.ts";
+import { osUser } from "./invocation.ts";
 import { stdout } from "./terminal/output.ts";
 import { discardTypeAhead, question } from "./terminal/questions.ts";
 import { bad } from "./terminal/text.ts";
 import { request, spent } from "./views/run-status.ts";
-
-/** These codes mean that the run moved on while the question was open. Resuming it shows what happened. */
-const OVERTAKEN = ["ALREADY_ANSWERED", "APPROVAL_EXPIRED", "PENDING_NOT_FOUND", "RUN_ENDED"];
 
 /** Asks the person at the terminal for what a run waits for. */
 export class Prompter {
@@ -38,7 +36,7 @@ export class Prompter {
     try {
       return (await (approval ? this.approval(run, approval) : this.message(run))) ? "answered" : undefined;
     } catch (thrown) {
-      if (!(thrown instanceof KeelsonError && OVERTAKEN.includes(thrown.code))) throw thrown;
+      if (!(thrown instanceof KeelsonError && isOvertaken(thrown))) throw thrown;
       stdout.line(bad(`${thrown.code}: `), thrown.message);
       return "overtaken";
     }

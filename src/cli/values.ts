@@ -1,7 +1,5 @@
 // Parsers for the values of options.
 import { InvalidArgumentError } from "commander";
-import { STATUSES, type Status } from "../core/state/status.ts";
-import { DIMENSIONS, type Dimension } from "../stores/usage.ts";
 import { parseIso } from "../util/iso-time.ts";
 
 const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -27,10 +25,17 @@ export function moment(text: string): number {
   throw new InvalidArgumentError("Give a date such as 2026-12-01, or how long ago, such as 30d.");
 }
 
-export function dimensions(text: string, earlier: readonly Dimension[] = []): Dimension[] {
-  const given = text.split(",").map((word) => DIMENSIONS.find((dimension) => dimension === word.trim()));
-  if (given.every((dimension) => dimension !== undefined)) return [...new Set([...earlier, ...given])];
-  throw new InvalidArgumentError(`Choose among ${DIMENSIONS.join(", ")}.`);
+/** One or more of these, with commas between. */
+export function among(choices: readonly string[]): (text: string, earlier?: readonly string[]) => string[] {
+  return (text, earlier = []) => {
+    const given = text.split(",").map((word) => word.trim());
+    if (given.every((word) => choices.includes(word))) return [...new Set([...earlier, ...given])];
+    throw new InvalidArgumentError(`Choose among ${choices.join(", ")}.`);
+  };
+}
+
+export function repeated(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, text];
 }
 
 export function labels(text: string, earlier: Record<string, string> = {}): Record<string, string> {
@@ -43,12 +48,6 @@ export function figures(text: string, earlier: Record<string, number> = {}): Rec
   const [, key, figure] = /^(\w+)=(\d+(?:_\d+)*(?:\.\d+)?)$/.exec(text) ?? [];
   if (!key || !figure) throw new InvalidArgumentError("Write it as name=number, such as turns=100 or usd=2.50.");
   return { ...earlier, [key]: Number(figure.replaceAll("_", "")) };
-}
-
-export function statuses(text: string, earlier: readonly Status[] = []): Status[] {
-  const given = text.split(",").map((word) => STATUSES.find((status) => status === word.trim()));
-  if (given.every((status) => status !== undefined)) return [...earlier, ...given];
-  throw new InvalidArgumentError(`Choose among ${STATUSES.join(", ")}.`);
 }
 
 export function signedInteger(text: string): number {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parseJson } from "../../src/cli/input.ts";
-import { typedJson } from "../../src/console/app/typed-json.ts";
+import { typedJson } from "../../src/console/app/fields/typed-values.ts";
 
 test.each([
   ["the CLI", (text) => parseJson(text, (problem) => new Error(problem))],

@@ -1,19 +1,19 @@
 import type { Runtime } from "../../runtime/api.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { KeelsonError } from "../../util/errors.ts";
-import { EXIT, type ExitCode, Refusal, usage } from "../exit.ts";
+import { type ExitCode, Refusal, usageError } from "../exit.ts";
 import { parseJson, readText } from "../input.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
-import { osUser } from "../os-user.ts";
 import { stdout } from "../terminal/output.ts";
 import { canAsk, confirmed } from "../terminal/questions.ts";
 import { bold, indented } from "../terminal/text.ts";
 import { whole } from "../views/format.ts";
-import { answerSteps, HAPPENED, showStep, stepsFor } from "../views/next-steps.ts";
-import { request, statusLines } from "../views/run-status.ts";
+import { answerSteps, HAPPENED, showStep } from "../views/next-steps.ts";
+import { request } from "../views/run-status.ts";
+import { printRecorded } from "./steer.ts";
 
-type By = { readonly by?: string };
+type By = { readonly by: string };
 type Approver = By & { readonly role?: readonly string[] };
 type Given = By & { readonly output?: string; readonly file?: string };
 type Finding = Given & { readonly happened?: boolean; readonly notHappened?: boolean };
@@ -22,7 +22,7 @@ export function approve(
   cli: Invocation,
   id: string,
   pendingId: string | undefined,
-  { by = osUser(), role: roles, input: text }: Approver & { readonly input?: string },
+  { by, role: roles, input: text }: Approver & { readonly input?: string },
 ): Promise<ExitCode> {
   const notJson = (problem: string): KeelsonError =>
     new KeelsonError(
@@ -41,7 +41,7 @@ export function reject(
   cli: Invocation,
   id: string,
   pendingId: string | undefined,
-  { by = osUser(), reason, role: roles }: Approver & { readonly reason?: string },
+  { by, reason, role: roles }: Approver & { readonly reason?: string },
 ): Promise<ExitCode> {
   return answer(cli, id, pendingId, `rejected by ${by}`, (runtime, chosen) =>
     runtime.reject(id, chosen, { by, reason, roles }),
@@ -54,8 +54,9 @@ export async function resolve(
   pendingId: string | undefined,
   finding: Finding,
 ): Promise<ExitCode> {
-  const { by = osUser(), happened = false, notHappened } = finding;
-  if (!happened && !notHappened) throw usage("Say what you found: --happened (with its --output), or --not-happened.");
+  const { by, happened = false, notHappened } = finding;
+  if (!happened && !notHappened)
+    throw usageError("Say what you found: --happened (with its --output), or --not-happened.");
   const output = await outputIn(finding);
   return answer(
     cli,
@@ -72,17 +73,13 @@ export async function complete(
   key: string,
   given: Given & { readonly error?: string },
 ): Promise<ExitCode> {
-  const { by = osUser(), error } = given;
+  const { by, error } = given;
   const output = await outputIn(given);
-  if (output === undefined && error === undefined) throw usage("Give the call's --output, or its --error.");
+  if (output === undefined && error === undefined) throw usageError("Give the call's --output, or its --error.");
   return withRuntime(cli, "write", async (runtime) => {
     const run = await runtime.complete(id, key, error === undefined ? { output, by } : { error, by });
-    await cli.print(run, async () => [
-      [`Recorded: the ${error === undefined ? "result" : "failure"} of the call under the key `, bold(key), "."],
-      ...statusLines(run),
-      ...cli.next(await stepsFor(runtime, run)),
-    ]);
-    return EXIT.done;
+    const what = error === undefined ? "result" : "failure";
+    return printRecorded(cli, runtime, run, [[`Recorded: the ${what} of the call under the key `, bold(key), "."]]);
   });
 }
 
@@ -113,13 +110,10 @@ function answer(
       throw new Refusal(thrown.code, thrown.message, cli.next([step]));
     });
     const pending = before.pending.find((each) => each.id === chosen);
-    await cli.print(run, async () => [
+    return printRecorded(cli, runtime, run, [
       ["Recorded: ", bold(pending?.tool ?? chosen), ` ${verdict}.`],
       ...indented(pending ? whole(pending.input) : []),
-      ...statusLines(run),
-      ...cli.next(await stepsFor(runtime, run)),
     ]);
-    return EXIT.done;
   });
 }
 
@@ -138,7 +132,7 @@ async function unnamed(cli: Invocation, { id, status, pending }: Run, verdict: s
       : `Name the request of run ${id} that you mean: without a terminal, or with --json, it cannot be shown to you first.`;
     // With --json only the message is printed.
     const open = cli.json ? ` Open: ${pending.map((each) => `${each.id} (${each.tool})`).join(", ")}.` : "";
-    throw usage(`${why} Nothing was recorded.${open}`, [
+    throw usageError(`${why} Nothing was recorded.${open}`, [
       ...pending.flatMap((each) => [[], ...request(each, id)]),
       ...cli.next(pending.flatMap((each) => answerSteps(id, each, other !== undefined))),
     ]);

@@ -1,14 +1,14 @@
 import type { ModelOptions } from "../../runtime/backtest/model-backtest.ts";
 import type { BacktestedRun, ChangedCall, DivergedStage, Unjudged } from "../../runtime/backtest/report.ts";
+import { counted } from "../../util/words.ts";
 import { loadAgentFile } from "../agent-file.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { stderr } from "../terminal/output.ts";
-import { dim } from "../terminal/text.ts";
 import { backtestView } from "../views/backtest.ts";
-import { counted } from "../views/format.ts";
 import { modelBacktestView } from "../views/model-backtest.ts";
+import { skipUnknownStep } from "../views/next-steps.ts";
 
 type Options = ModelOptions & {
   readonly since?: number;
@@ -21,10 +21,6 @@ export async function backtest(cli: Invocation, path: string, options: Options):
   const { since, agent, skipUnknown, model, budget, sample, seed, all = false } = options;
   const { agents } = await loadAgentFile(path);
   const every = { changed: [] as ChangedCall[], diverged: [] as DivergedStage[], unjudged: [] as Unjudged[] };
-  const progress = (text: string): void => {
-    if (stderr.isTerminal) stderr.progress(dim(text));
-    else if (!cli.json) stderr.line(dim(text));
-  };
   let seen = 0;
   const onRun = (run: BacktestedRun): void => {
     if (all) {
@@ -32,22 +28,18 @@ export async function backtest(cli: Invocation, path: string, options: Options):
       for (const each of run.diverged) every.diverged.push(each);
       for (const each of run.unjudged) every.unjudged.push(each);
     }
-    if (++seen % (stderr.isTerminal ? 100 : 1_000) === 0) progress(`Backtested ${counted(seen, "run")}…`);
+    if (++seen % (stderr.isTerminal ? 100 : 1_000) === 0) cli.progress(`Backtested ${counted(seen, "run")}…`);
   };
   const onTurn: ModelOptions["onTurn"] = ({ number, sampled }) => {
-    if (stderr.isTerminal || number % 10 === 0) progress(`Asking the model about turn ${number} of ${sampled}…`);
+    if (stderr.isTerminal || number % 10 === 0) cli.progress(`Asking the model about turn ${number} of ${sampled}…`);
   };
   const given = { since, agent, skipUnknown, onRun, model, budget, sample, seed, ...(model && { onTurn }) };
   const found = await withRuntime(cli, "read", (runtime) => runtime.backtest(given), { agents });
   stderr.endLine();
   const report = all ? { ...found, ...every } : found;
-  const skip = {
-    why: "If those agents run elsewhere",
-    verb: "backtest",
-    operands: [path],
-    options: ["--skip-unknown"],
-  };
-  const steps = report.groups.unjudged.some(({ code }) => code === "AGENT_MISSING") ? [skip] : [];
+  const steps = report.groups.unjudged.some(({ code }) => code === "AGENT_MISSING")
+    ? [skipUnknownStep("backtest", path)]
+    : [];
   await cli.print(report, () => [
     ...backtestView(report, all),
     ...(report.model ? modelBacktestView(report.model, all) : []),

@@ -1,5 +1,6 @@
 import { CHECK_OUTCOMES, type CheckedRun, type CheckOutcome, type CheckReport } from "../../runtime/commands/check.ts";
 import type { ErrorCode } from "../../util/codes.ts";
+import { counted, figure } from "../../util/words.ts";
 import { loadAgentFile } from "../agent-file.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
@@ -7,7 +8,8 @@ import { withRuntime } from "../open.ts";
 import { stderr } from "../terminal/output.ts";
 import { bad, bold, dim, good, indented, type Line, type Style } from "../terminal/text.ts";
 import { explain } from "../views/decision.ts";
-import { BRIEF_CHARS, brief, counted, figure } from "../views/format.ts";
+import { andMore, BRIEF_CHARS, brief, FEW } from "../views/format.ts";
+import { skipUnknownStep } from "../views/next-steps.ts";
 
 const GROUPS: Readonly<Record<CheckOutcome, readonly [string, Style]>> = {
   block: ["would block", "red"],
@@ -24,9 +26,6 @@ const BACKGROUND: Readonly<Partial<Record<ErrorCode, string>>> = {
   REPLAY_DIVERGED: "The agent's version is unchanged, so its latest stages are replayed, whatever else has changed.",
 };
 
-/** How many kinds of change to list under an outcome, and how many runs under each. */
-const FEW = 5;
-
 export async function check(
   cli: Invocation,
   path: string,
@@ -39,16 +38,14 @@ export async function check(
   const onRun = (run: CheckedRun): void => {
     if (all && isAffected(run)) affected.push(run);
     if (run.outcome === "continue" && isAffected(run)) goOnAffected++;
-    if (++seen % (stderr.isTerminal ? 20 : 1_000) !== 0) return;
-    const line = dim(`Checked ${counted(seen, "run")}…`);
-    if (stderr.isTerminal) stderr.progress(line);
-    else if (!cli.json) stderr.line(line);
+    if (++seen % (stderr.isTerminal ? 20 : 1_000) === 0) cli.progress(`Checked ${counted(seen, "run")}…`);
   };
   const checked = await withRuntime(cli, "read", (runtime) => runtime.check({ onRun, skipUnknown }), { agents });
   stderr.endLine();
   const report = all ? { ...checked, runs: [...affected, ...checked.runs.filter((run) => !isAffected(run))] } : checked;
-  const skip = { why: "If those agents run elsewhere", verb: "check", operands: [path], options: ["--skip-unknown"] };
-  const steps = report.runs.some(({ reason }) => reason?.code === "AGENT_MISSING") ? [skip] : [];
+  const steps = report.runs.some(({ reason }) => reason?.code === "AGENT_MISSING")
+    ? [skipUnknownStep("check", path)]
+    : [];
   await cli.print(report, () => [...view(report, goOnAffected, all ? Infinity : FEW), ...cli.next(steps)]);
   return report.ok ? EXIT.done : EXIT.failed;
 }
@@ -91,8 +88,7 @@ function group(runs: readonly CheckedRun[], count: number, most: number): Line[]
       ...indented(members.flatMap((run) => member(run, chars))),
     ];
   });
-  const rest = count - kinds.flat().length;
-  return rest > 0 ? [...lines, [dim(`and ${figure(rest)} more (--all lists them)`)]] : lines;
+  return [...lines, ...andMore(count - kinds.flat().length)];
 }
 
 function member(run: CheckedRun, chars: number): Line[] {

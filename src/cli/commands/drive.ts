@@ -1,23 +1,22 @@
+import { setTimeout } from "node:timers/promises";
+import { SHORT_DELAY_MS } from "../../core/state/limits.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import { agentOf, registryOf } from "../../runtime/agents.ts";
 import type { DriveOptions, Runtime } from "../../runtime/api.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { Validator } from "../../util/validator.ts";
-import { type AgentFile, loadAgentFile } from "../agent-file.ts";
+import { type AgentFile, driving, loadAgentFile, type StartFlags, toStart } from "../agent-file.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
-import { osUser } from "../os-user.ts";
 import { Prompter } from "../prompter.ts";
-import { sitOutDelay } from "../short-delay.ts";
 import { untilStopped } from "../shutdown.ts";
 import { stderr, stdout } from "../terminal/output.ts";
 import { canAsk } from "../terminal/questions.ts";
 import { dim, type Line, warn } from "../terminal/text.ts";
-import { type StartFlags, toStart } from "../to-start.ts";
 import { LiveView } from "../views/live.ts";
 import { showStep, stepsFor } from "../views/next-steps.ts";
-import { headline, result, spent, statusLines } from "../views/run-status.ts";
+import { headline, isDelayed, result, spent, statusLines } from "../views/run-status.ts";
 
 type Driving = { readonly lease?: number; readonly input: boolean };
 type RunOptions = Driving & StartFlags & { readonly id?: string; readonly detach?: boolean };
@@ -43,7 +42,7 @@ export async function run(
       runtime.run(agent, task, { id, budget, labels, priority, ...how }),
     );
   };
-  return withRuntime(cli, "create", work, { agents: file.agents, ...file.handlers, leaseMs: options.lease });
+  return withRuntime(cli, "create", work, driving(file, options.lease));
 }
 
 export async function resume(
@@ -57,13 +56,13 @@ export async function resume(
     drive(cli, runtime, file, options, await runtime.get(id), (how) =>
       runtime.resume(id, { expect: options.expect, wake: options.wake, ...how }),
     );
-  return withRuntime(cli, "write", work, { agents: file.agents, ...file.handlers, leaseMs: options.lease });
+  return withRuntime(cli, "write", work, driving(file, options.lease));
 }
 
 type ForkFlags = Driving & {
   readonly turn: number;
   readonly id?: string;
-  readonly by?: string;
+  readonly by: string;
   readonly detach?: boolean;
 };
 
@@ -75,7 +74,7 @@ export async function fork(
   options: ForkFlags,
 ): Promise<ExitCode> {
   const file = path === undefined ? undefined : await loadAgentFile(path);
-  const { turn, id, by = osUser() } = options;
+  const { turn, id, by } = options;
   const work = async (runtime: Runtime): Promise<ExitCode> => {
     const original = await runtime.get(of);
     if (file) agentOf(registryOf(file.agents, new Validator("AGENT_FILE_INVALID", file.path)), original.agent);
@@ -91,7 +90,7 @@ export async function fork(
     await cli.print(made, async () => [...told, ...cli.next([...(await stepsFor(runtime, made, path)), ...rival])]);
     return EXIT.done;
   };
-  return withRuntime(cli, "write", work, file && { agents: file.agents, ...file.handlers, leaseMs: options.lease });
+  return withRuntime(cli, "write", work, file && driving(file, options.lease));
 }
 
 /** Drives a run until it ends, or needs something that the person at the terminal does not give. */
@@ -145,4 +144,24 @@ async function drive(
     if (!hasEnded(run.status)) return EXIT.needsSomeone;
     return run.status === "completed" ? EXIT.done : EXIT.failed;
   });
+}
+
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 4_000;
+
+/**
+ * A run whose write is delayed gives up its lease, and a worker would come back to it. With no worker, this does, for as
+ * long as any other short wait lasts. The pauses grow, because each look costs the run a commit.
+ */
+async function sitOutDelay(delayed: Run, resume: () => Promise<Run>, signal: AbortSignal): Promise<Run> {
+  const deadline = Date.now() + SHORT_DELAY_MS;
+  let run = delayed;
+  for (let pause = FIRST_PAUSE_MS; isDelayed(run); pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+    const ms = Math.max(pause, (run.wakeAt ?? Infinity) - Date.now());
+    if (Date.now() + ms + FIRST_PAUSE_MS > deadline) break;
+    await setTimeout(ms, undefined, { signal }).catch(() => {});
+    if (signal.aborted) break;
+    run = await resume();
+  }
+  return run;
 }

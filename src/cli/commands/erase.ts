@@ -2,13 +2,13 @@ import { hasEnded } from "../../core/state/status.ts";
 import type { Runtime } from "../../runtime/api.ts";
 import type { PruneReport } from "../../runtime/commands/retention.ts";
 import { KeelsonError } from "../../util/errors.ts";
+import { counted, figure } from "../../util/words.ts";
 import { EXIT, type ExitCode, Refusal } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { stdout } from "../terminal/output.ts";
 import { canAsk, confirmed } from "../terminal/questions.ts";
 import type { Line } from "../terminal/text.ts";
-import { counted, figure } from "../views/format.ts";
 import { headline } from "../views/run-status.ts";
 
 type Pruning = {

@@ -1,10 +1,11 @@
 import type { ListOptions } from "../../runtime/queries/listing.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
+import { figure } from "../../util/words.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { dim, type Line, table } from "../terminal/text.ts";
-import { dollars, figure, fromNow, statusOf, tenantColumn } from "../views/format.ts";
+import { dollars, fromNow, statusOf, tenantColumn } from "../views/format.ts";
 import { waitingFor } from "../views/run-status.ts";
 
 type Options = Omit<ListOptions, "labels"> & { readonly label?: Record<string, string> };

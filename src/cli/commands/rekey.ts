@@ -1,7 +1,7 @@
+import { counted } from "../../util/words.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withAnyRuntime } from "../open.ts";
-import { counted } from "../views/format.ts";
 
 export async function rekey(cli: Invocation): Promise<ExitCode> {
   cli.expectNoTenant("rekey");

@@ -1,16 +1,11 @@
+import { counted } from "../../util/words.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withWholeStore } from "../open.ts";
-import { osUser } from "../os-user.ts";
-import { counted } from "../views/format.ts";
 
-type Options = { readonly by?: string; readonly lossless?: boolean };
+type Options = { readonly by: string; readonly lossless?: boolean };
 
-export async function confirmRestore(
-  cli: Invocation,
-  ids: string[],
-  { by = osUser(), lossless }: Options,
-): Promise<ExitCode> {
+export async function confirmRestore(cli: Invocation, ids: string[], { by, lossless }: Options): Promise<ExitCode> {
   const { tenant } = cli;
   if (ids.length === 0) cli.expectNoTenant("Unless it names runs, confirm-restore");
   const runs = ids.length > 0 ? ids.map((id) => (tenant === undefined ? id : { tenant, id })) : undefined;

@@ -1,11 +1,11 @@
 import type { Runtime } from "../../runtime/api.ts";
 import type { Schedule } from "../../runtime/schedules/record.ts";
 import { KeelsonError } from "../../util/errors.ts";
+import { type StartFlags, toStart } from "../agent-file.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { bad, dim, type Line, table } from "../terminal/text.ts";
-import { type StartFlags, toStart } from "../to-start.ts";
 import { tenantColumn, when } from "../views/format.ts";
 
 type Flags = StartFlags & { readonly id: string; readonly cron: string; readonly timeZone?: string };

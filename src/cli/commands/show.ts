@@ -7,12 +7,13 @@ import type { Latest } from "../../runtime/queries/latest.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { happenedAt, Timeline, type TurnView } from "../../runtime/queries/timeline.ts";
 import { clip } from "../../util/errors.ts";
+import { byteSize, figure } from "../../util/words.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { stdout } from "../terminal/output.ts";
 import { bad, bold, dim, indented, type Line, table } from "../terminal/text.ts";
-import { dollars, figure, moment, size } from "../views/format.ts";
+import { dollars, moment } from "../views/format.ts";
 import { stepsFor } from "../views/next-steps.ts";
 import { promptLines } from "../views/prompt.ts";
 import { result, statusLines } from "../views/run-status.ts";
@@ -143,7 +144,7 @@ function spend(run: Run): Line[] {
     ["turns", "toolCalls", "tokens"].includes(key) || (key === "usd" && usage.usd > 0) || share(key) >= 0.1;
   return table(
     USAGE_KEYS.filter(matters).map((key) => {
-      const amount = key === "usd" ? dollars : key.endsWith("Bytes") ? size : figure;
+      const amount = key === "usd" ? dollars : key.endsWith("Bytes") ? byteSize : figure;
       const filled = Math.round(BAR_CELLS * share(key));
       return [key, dim("█".repeat(filled).padEnd(BAR_CELLS, "·")), `${amount(usage[key])} of ${amount(budget[key])}`];
     }),

@@ -5,21 +5,20 @@ import { tooLargeToImport } from "../../runtime/commands/transfer.ts";
 import { verifyExport, verifyExportStream } from "../../runtime/io/export-file.ts";
 import { mostWholeBytes } from "../../runtime/io/whole-value.ts";
 import { KeelsonError, messageOf } from "../../util/errors.ts";
-import { EXIT, type ExitCode } from "../exit.ts";
+import { counted } from "../../util/words.ts";
+import { EXIT, type ExitCode, usageError } from "../exit.ts";
 import { nameOf, readPieces, readText } from "../input.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { withoutPassword } from "../shell.ts";
 import { stderr, stdout } from "../terminal/output.ts";
 import { bad, bold, good } from "../terminal/text.ts";
-import { counted } from "../views/format.ts";
 import { runTable } from "./list.ts";
 
 type Exporting = { readonly out?: string; readonly move?: boolean };
 
 export function exportRuns(cli: Invocation, ids: string[], { out, move }: Exporting): Promise<ExitCode> {
-  if (move)
-    throw new KeelsonError("USAGE", "--move has been replaced by keelson move --to, which moves a whole store.");
+  if (move) throw usageError("--move has been replaced by keelson move --to, which moves a whole store.");
   return withRuntime(cli, "read", async (runtime) => {
     if (out !== undefined) await exportToFile(runtime, ids, out);
     else await exportToStdout(runtime, ids);

@@ -3,13 +3,12 @@ import { serveConsole } from "../../console/serve.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
-import { osUser } from "../os-user.ts";
 import { untilStopped } from "../shutdown.ts";
 import { bold, dim } from "../terminal/text.ts";
 
-type Options = { readonly port?: number; readonly host: string; readonly readOnly?: boolean; readonly by?: string };
+type Options = { readonly port?: number; readonly host: string; readonly readOnly?: boolean; readonly by: string };
 
-export function ui(cli: Invocation, { port, host, readOnly, by = osUser() }: Options): Promise<ExitCode> {
+export function ui(cli: Invocation, { port, host, readOnly, by }: Options): Promise<ExitCode> {
   return withRuntime(cli, readOnly ? "read" : "write", async (runtime) => {
     const { url, close } = await serveConsole({ runtime, port, host, readOnly, by });
     const reading = `read every run${cli.tenant === undefined ? "" : ` of ${cli.tenant}`}`;

@@ -1,9 +1,10 @@
 import type { UsageDimension } from "../../runtime/queries/usage.ts";
+import { figure } from "../../util/words.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import type { Invocation } from "../invocation.ts";
 import { withRuntime } from "../open.ts";
 import { dim, table } from "../terminal/text.ts";
-import { dollars, figure } from "../views/format.ts";
+import { dollars } from "../views/format.ts";
 
 type Options = { readonly by?: readonly UsageDimension[]; readonly since?: number; readonly until?: number };
 

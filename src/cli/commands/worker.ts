@@ -1,10 +1,9 @@
 import type { Runtime } from "../../runtime/api.ts";
 import { faultOf, type Log } from "../../runtime/log.ts";
-import { loadAgentFile } from "../agent-file.ts";
+import { driving, loadAgentFile } from "../agent-file.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
-import { serveMonitor } from "../health-server.ts";
 import type { Invocation } from "../invocation.ts";
-import { Metrics } from "../metrics.ts";
+import { Metrics, serveMonitor } from "../monitor.ts";
 import { withRuntime } from "../open.ts";
 import { untilStopped } from "../shutdown.ts";
 import { stdout } from "../terminal/output.ts";
@@ -25,7 +24,7 @@ export async function worker(
   path: string,
   { concurrency, memory, untilIdle, timeLimit, lease, port, host }: Options,
 ): Promise<ExitCode> {
-  const { agents, handlers } = await loadAgentFile(path);
+  const file = await loadAgentFile(path);
   const metrics = new Metrics();
   const log: Log = (record) => {
     metrics.count(record);
@@ -50,5 +49,5 @@ export async function worker(
     return EXIT.done;
   };
   cli.expectNoTenant("A worker");
-  return withRuntime(cli, "create", work, { agents, ...handlers, leaseMs: lease, onLog: log });
+  return withRuntime(cli, "create", work, { ...driving(file, lease), onLog: log });
 }

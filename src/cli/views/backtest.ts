@@ -1,12 +1,15 @@
 import { needsInWords } from "../../core/state/approvers.ts";
 import type { Quorum } from "../../journal/terms.ts";
-import type { BacktestReport, ChangedCall, ChangeGroup, Whose } from "../../runtime/backtest/report.ts";
-import { GROUP_OF } from "../../runtime/backtest/report.ts";
+import {
+  type BacktestReport,
+  type ChangedCall,
+  type ChangeGroup,
+  GROUP_OF,
+  type Whose,
+} from "../../runtime/backtest/report.ts";
+import { counted, figure } from "../../util/words.ts";
 import { bad, bold, dim, good, indented, type Line, warn } from "../terminal/text.ts";
-import { BRIEF_CHARS, brief, counted, figure } from "./format.ts";
-
-/** How many members of a group to list. */
-const FEW = 5;
+import { andMore, BRIEF_CHARS, brief, FEW } from "./format.ts";
 
 const VERDICTS = { allow: "allowed", ask: "asked about", deny: "denied" } as const;
 const ANSWERS = { approved: "approved", rejected: "rejected", edited: "edited", unanswered: "not answered" } as const;
@@ -58,8 +61,7 @@ type Section = <Item>(
 export function sectionsOf(all: boolean): Section {
   return (heading, count, members = [], show) => {
     const listed = all ? members : members.slice(0, FEW);
-    const rest = count > listed.length ? [[dim(`and ${figure(count - listed.length)} more (--all lists them)`)]] : [];
-    return [heading, ...indented([...listed.flatMap(show), ...rest]), []];
+    return [heading, ...indented([...listed.flatMap(show), ...andMore(count - listed.length)]), []];
   };
 }
 

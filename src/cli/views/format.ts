@@ -3,25 +3,15 @@ import { replaceFiles } from "../../journal/file.ts";
 import type { FieldChange } from "../../util/diff.ts";
 import { clip } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
-import { bad, good, type Line, type Span, type Style } from "../terminal/text.ts";
+import { byteSize, figure } from "../../util/words.ts";
+import { bad, dim, good, type Line, type Span, type Style } from "../terminal/text.ts";
 
 export const BRIEF_CHARS = 160;
-
-export function figure(n: number): string {
-  return n.toLocaleString("en-US", { maximumFractionDigits: 20 });
-}
-
-export function counted(n: number, noun: string): string {
-  return `${figure(n)} ${noun}${n === 1 ? "" : "s"}`;
-}
+/** How many of a kind are listed without `--all`. */
+export const FEW = 5;
 
 export function dollars(usd: number): string {
   return `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
-}
-
-export function size(bytes: number): string {
-  const power = Math.min(3, Math.floor(Math.log2(bytes || 1) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
 const LOCAL_TIME = new Intl.DateTimeFormat("sv-SE", {
@@ -74,7 +64,7 @@ export function statusOf(status: Status): Span {
 export function brief(value: Json, chars: number = BRIEF_CHARS): string {
   const named = replaceFiles(
     value,
-    ({ $file }) => `<${$file.filename ?? $file.mediaType}, ${size(Buffer.byteLength($file.data, "base64"))}>`,
+    ({ $file }) => `<${$file.filename ?? $file.mediaType}, ${byteSize(Buffer.byteLength($file.data, "base64"))}>`,
   );
   return clip(JSON.stringify(named), chars);
 }
@@ -108,4 +98,9 @@ type Owned = { readonly tenant: string | null };
 export function tenantColumn(rows: readonly Owned[]): { heading: string[]; of: (row: Owned) => string[] } {
   const shown = rows.some(({ tenant }) => tenant !== null);
   return { heading: shown ? ["TENANT"] : [], of: ({ tenant }) => (shown ? [tenant ?? ""] : []) };
+}
+
+/** Ends a list from which this many were left out. */
+export function andMore(count: number): Line[] {
+  return count > 0 ? [[dim(`and ${figure(count)} more (--all lists them)`)]] : [];
 }

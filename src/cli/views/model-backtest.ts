@@ -1,7 +1,8 @@
 import type { ModelCost, ModelReport, TurnReply } from "../../runtime/backtest/model-report.ts";
+import { counted, figure } from "../../util/words.ts";
 import { bad, bold, dim, indented, type Line, warn } from "../terminal/text.ts";
 import { place, sectionsOf } from "./backtest.ts";
-import { BRIEF_CHARS, brief, counted, dollars, figure } from "./format.ts";
+import { BRIEF_CHARS, brief, dollars } from "./format.ts";
 
 export function modelBacktestView(report: ModelReport, all: boolean): Line[] {
   const { sampled, compared, changed, unjudged, cost, spent, withheld } = report;

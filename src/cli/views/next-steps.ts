@@ -8,7 +8,7 @@ import { remedyFor } from "../../runtime/queries/remedy.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { warningsOf } from "../../runtime/queries/warnings.ts";
 import type { Blank, Step } from "../invocation.ts";
-import { isDelayed } from "../short-delay.ts";
+import { isDelayed } from "./run-status.ts";
 
 /** Stands in for the agent file when the command was not given one. A path from the store is not trusted. */
 const AGENT_FILE: Blank = { blank: "agent-file" };
@@ -17,6 +17,10 @@ export const HAPPENED: Step["options"] = ["--happened", "--output", { blank: "js
 
 export function showStep(id: string, why = "See its timeline"): Step {
   return { why, verb: "show", operands: [id] };
+}
+
+export function skipUnknownStep(verb: "check" | "backtest", file: string): Step {
+  return { why: "If those agents run elsewhere", verb, operands: [file], options: ["--skip-unknown"] };
 }
 
 export async function stepsFor(runtime: Runtime, run: Run, file: string | Blank = AGENT_FILE): Promise<Step[]> {

@@ -1,13 +1,14 @@
 // A run's status, its open requests and its spend, as terminal lines.
+
 import { needsInWords } from "../../core/state/approvers.ts";
 import type { Pending, PendingMessage } from "../../core/state/pending.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { warningsOf } from "../../runtime/queries/warnings.ts";
 import { clip } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
-import { isDelayed } from "../short-delay.ts";
+import { counted } from "../../util/words.ts";
 import { bad, bold, dim, indented, type Line, quoted, table, warn } from "../terminal/text.ts";
-import { brief, counted, dollars, fromNow, statusOf, when, whole } from "./format.ts";
+import { brief, dollars, fromNow, statusOf, when, whole } from "./format.ts";
 import { TEXT_CHARS } from "./timeline-formatter.ts";
 
 /** What the run is waiting for, in a few words. */
@@ -25,6 +26,10 @@ export function waitingFor(run: Run): string {
   if (children.length > 0) return counted(children.length, "child run");
   if (status !== "suspended") return "";
   return wakeAt === undefined ? "a message" : `a message, or its timer ${fromNow(wakeAt)}`;
+}
+
+export function isDelayed({ status, reason }: Run): boolean {
+  return status === "waiting" && reason?.code === "WRITE_DELAYED";
 }
 
 function answerTo(pending: Pending): string {

@@ -1,4 +1,5 @@
 // Timeline events as terminal lines. Most use the shared wording. Replies, calls and diffs have a form of their own.
+
 import type { Call } from "../../core/state/call.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
 import type { Tone } from "../../runtime/queries/call-status.ts";
@@ -7,9 +8,10 @@ import { wordingOf } from "../../runtime/queries/timeline-wording.ts";
 import { diff } from "../../util/diff.ts";
 import { clip } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
+import { counted } from "../../util/words.ts";
 import { bad, bold, dim, good, indented, type Line, quoted, type Span, warn } from "../terminal/text.ts";
 import { explain } from "./decision.ts";
-import { BRIEF_CHARS, brief, counted, dollars, fieldChanges, moment } from "./format.ts";
+import { BRIEF_CHARS, brief, dollars, fieldChanges, moment } from "./format.ts";
 
 /** `live` leaves out the bookkeeping, `timeline` keeps it, and `full` also cuts nothing short. */
 export type Detail = "live" | "timeline" | "full";

@@ -15,12 +15,10 @@ import { clip, KeelsonError, sentence } from "../../util/errors.ts";
 import { isObject, type Json, own, toJson } from "../../util/json.ts";
 import { Validator } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
-import type { IntactRun, LoadedRun } from "../io/load-run.ts";
-import { loadLatest, tryLoadLatest } from "../io/load-run.ts";
+import { type IntactRun, type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
 import { getRun, type Run, viewOf } from "../queries/run-view.ts";
 import { objectionTo } from "./edit-trial.ts";
-import type { InboxDeps } from "./inbox.ts";
-import { post, writable } from "./inbox.ts";
+import { type InboxDeps, post, writable } from "./inbox.ts";
 
 type Deps = InboxDeps & ReadDeps;
 
@@ -285,4 +283,9 @@ function alreadyApproved(pendingId: string): KeelsonError {
 
 function wrongKind({ id, kind }: Pending, verbs: string): KeelsonError {
   return new KeelsonError("WRONG_ANSWER", `Request ${id} is of the kind "${kind}". Use ${verbs} for it.`);
+}
+
+/** Whether an answer was refused because its run moved on after the request was shown. */
+export function isOvertaken({ code }: KeelsonError): boolean {
+  return ["ALREADY_ANSWERED", "APPROVAL_EXPIRED", "PENDING_NOT_FOUND", "RUN_ENDED"].includes(code);
 }

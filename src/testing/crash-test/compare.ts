@@ -1,7 +1,9 @@
 // How a trial differs from the undisturbed run, and what to do about it.
+
 import { canonical } from "../../journal/canonical.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
-import { type CrashProblem, counted, shown, type TrialKind } from "./report.ts";
+import { counted } from "../../util/words.ts";
+import { type CrashProblem, shown, type TrialKind } from "./report.ts";
 import type { Outcome } from "./trial.ts";
 
 const ADVICE = {

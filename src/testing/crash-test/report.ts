@@ -1,5 +1,6 @@
 import { clip, KeelsonError } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
+import { counted } from "../../util/words.ts";
 
 /** What a trial does to the run: it kills the process, has the model repeat a write, or restores the store. */
 export type TrialKind = "crash" | "repeat" | "restore";
@@ -38,10 +39,6 @@ export class CrashTestError extends KeelsonError {
 
 export function shown(value: unknown): string {
   return clip(String(JSON.stringify(value)), 200);
-}
-
-export function counted(n: number, noun: string): string {
-  return `${n} ${noun}${n === 1 ? "" : "s"}`;
 }
 
 const WHERE: Readonly<Record<TrialKind, string>> = {
