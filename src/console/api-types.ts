@@ -1,22 +1,24 @@
 // What the API sends and the page reads. Types only.
+
 import type { Pending } from "../core/state/pending.ts";
 import type { Budget, Limits } from "../journal/terms.ts";
 import type { Health } from "../runtime/api.ts";
 import type { CallStatus, Label, Tone } from "../runtime/queries/call-status.ts";
 import type { Told } from "../runtime/queries/latest.ts";
+import type { QuotaUse } from "../runtime/queries/quotas.ts";
 import type { Remedy } from "../runtime/queries/remedy.ts";
 import type { Run, RunSummary } from "../runtime/queries/run-view.ts";
 import type { Answer, SentAttempt } from "../runtime/queries/timeline.ts";
 import type { Warning } from "../runtime/queries/warnings.ts";
 import type { Reason } from "../util/errors.ts";
 import type { Json } from "../util/json.ts";
-import type { Editable, EditMade, Settlement, Standing } from "./answer-types.ts";
 
 export type { Status } from "../core/state/status.ts";
 export type { Verification } from "../runtime/io/export-file.ts";
 export type { Page } from "../runtime/queries/listing.ts";
+export type { Found } from "../runtime/queries/search.ts";
 export type { Ability, KnownViewer } from "../util/viewer.ts";
-export type { Answer, Budget, Json, Label, Limits, Pending, Reason, Remedy, RunSummary, Tone };
+export type { Answer, Budget, Json, Label, Limits, Pending, QuotaUse, Reason, Remedy, RunSummary, Tone };
 
 /** A value, or the start of a large one. The whole is at `path` in what `source` gives, under the run's address. */
 export type Shown =
@@ -124,6 +126,7 @@ export type PendingBrief = Pick<Pending, "id" | "kind" | "runId" | "tool" | "ide
 export type RunDetail = Pick<
   Run,
   | keyof RunSummary
+  | "readable"
   | "reason"
   | "usage"
   | "budget"
@@ -138,8 +141,6 @@ export type RunDetail = Pick<
   readonly state: Shown;
   readonly result?: Shown;
   readonly pending: readonly PendingBrief[];
-  /** Its chain was read to the end, and every digest matched. If not, `revision` and `limits` are null. */
-  readonly intact: boolean;
   readonly remedy?: Remedy;
   /** The ancestor whose budget it is blocked on, and what to raise there. */
   readonly sharedBudget?: { readonly runId: string; readonly remedy: Remedy };
@@ -193,4 +194,68 @@ export type RequestView = {
   readonly edit?: EditMade;
   /** The open request that took this one's place. */
   readonly replacedBy?: string;
+};
+
+type Signed = { readonly by: string | null; readonly at?: number };
+
+/** What a person said of a call whose outcome was in doubt. */
+export type Settlement = Signed & {
+  readonly said: "happened" | "absent" | "acknowledged";
+  /** Left out if it is large, or was refused. */
+  readonly output?: Json;
+  /** No worker has yet put the result to the tool's own schema. */
+  readonly unchecked?: boolean;
+  /** Why a worker did not accept the result. */
+  readonly refusal?: string;
+};
+
+/** An approver's edit that has not been refused. `input` is left out if it is large. */
+export type EditMade = Signed & { readonly input?: Json; readonly unchecked: boolean };
+
+/** Where a request that needs a role or several people stands, for one viewer. */
+export type Standing = {
+  /** Who must approve, in words. */
+  readonly needed: string;
+  readonly roles: readonly string[];
+  readonly approvals: readonly Signed[];
+  readonly viewer: "mayAnswer" | "lacksRole" | "approved";
+  /** Who else must approve once the viewer has, in words. */
+  readonly remaining?: string;
+};
+
+/** What an edit starts from: the input as it was written, since the tool's schema parses an edit anew. */
+export type Editable = { readonly schema: Json; readonly input: Json; readonly refusals: number };
+
+/** `usd` is absent if no cost was counted. `uncounted` is how many model calls it leaves out, for want of prices. */
+export type Spend = {
+  readonly runs: number;
+  readonly tokens: number;
+  readonly usd?: number;
+  readonly uncounted: number;
+};
+export type NamedSpend = Spend & { readonly name: string | null };
+
+/** The first few of `total`. */
+export type Top<T> = { readonly rows: readonly T[]; readonly total: number };
+
+export type ScheduleBrief = {
+  readonly id: string;
+  readonly tenant: string | null;
+  readonly agent: string;
+  readonly cron: string | null;
+  readonly timeZone: string | null;
+  readonly nextAt: number;
+  readonly lastRun?: string;
+  readonly problem?: string;
+};
+
+export type Overview = {
+  readonly total: Spend;
+  /** Every UTC day of the period, oldest first. */
+  readonly byDay: readonly NamedSpend[];
+  readonly byAgent: Top<NamedSpend>;
+  /** Only for a viewer of the whole store. */
+  readonly byTenant?: Top<NamedSpend>;
+  readonly quotas: Top<QuotaUse>;
+  readonly schedules: Top<ScheduleBrief>;
 };

@@ -7,17 +7,17 @@ import { internalsOf } from "../runtime/internals.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { type Ability, expectAble, type KnownViewer } from "../util/viewer.ts";
-import type { RequestView, StoreView } from "./api-types.ts";
+import type { StoreView } from "./api-types.ts";
 import { EarlierWrites } from "./earlier-writes.ts";
 import { Inbox } from "./inbox.ts";
 import { bodyOf, choiceOf, countOf, listOptionsOf, runIdOf } from "./input.ts";
-import { lastTurnsOf } from "./last-turns.ts";
 import { LruCache } from "./lru-cache.ts";
 import { overviewOf } from "./overview.ts";
-import { historyOf } from "./request-history.ts";
+import { requestView } from "./request-view.ts";
 import { cacheKey, type Scope } from "./scope.ts";
 import { Statuses } from "./statuses.ts";
-import { detailOf, requestViewOf, sliceOf } from "./views.ts";
+import { lastTurnsOf } from "./timeline-items.ts";
+import { detailOf, sliceOf } from "./views.ts";
 import { WatchedRun } from "./watched-run.ts";
 
 export type Env = { Bindings: { verdict: unknown }; Variables: { viewer: KnownViewer; scope: Scope } };
@@ -87,14 +87,6 @@ export function createApi(): Hono<Env> {
     return watches.use(key, () => new WatchedRun(runtime, id, () => watches.drop(key)));
   }
 
-  async function requestView(scope: Scope, id: string, pendingId: string, viewer: KnownViewer): Promise<RequestView> {
-    const { run } = await internalsOf(scope.runtime).latest(id);
-    const owner = run.pending.find((each) => each.id === pendingId)?.runId ?? id;
-    if (owner !== id) return requestView(scope, owner, pendingId, viewer);
-    const view = requestViewOf(run, await historyOf(scope.runtime, run, pendingId), pendingId, viewer);
-    return { ...view, open: view.open && { ...view.open, earlier: await earlierWrites.of(scope, view.open) } };
-  }
-
   const acting =
     ([needs, keys, act]: Action) =>
     async (c: Context<Env>): Promise<Response> => {
@@ -159,9 +151,11 @@ export function createApi(): Hono<Env> {
   });
   run.get("/whole", async (c) => json(c, await c.var.scope.runtime.get(runIdOf(c))));
   run.get("/verify", async (c) => c.json(await c.var.scope.runtime.verify(runIdOf(c))));
-  run.get("/requests/:pending", async (c) =>
-    json(c, await requestView(c.var.scope, runIdOf(c), c.req.param("pending"), c.var.viewer)),
-  );
+  run.get("/requests/:pending", async (c) => {
+    const { scope, viewer } = c.var;
+    const view = await requestView(scope.runtime, runIdOf(c), c.req.param("pending"), viewer);
+    return json(c, { ...view, open: view.open && { ...view.open, earlier: await earlierWrites.of(scope, view.open) } });
+  });
   run.get("/timeline", async (c) => {
     const filter = choiceOf(c, "show", ["all", "events", "state"]);
     const turn = countOf(c.req.query("turn"), "turn");

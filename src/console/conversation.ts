@@ -4,9 +4,8 @@ import type { JournalEntry } from "../runtime/queries/events.ts";
 import type { Latest } from "../runtime/queries/latest.ts";
 import { firstMessage, type Message, messagesIn, queuedMessage } from "../runtime/queries/messages.ts";
 import type { Timeline } from "../runtime/queries/timeline.ts";
-import { clip } from "../util/errors.ts";
 import type { ConversationItem } from "./api-types.ts";
-import { copyOf, shown, startOf } from "./preview.ts";
+import { cut, shown, startOf } from "./preview.ts";
 
 /** The conversation tab's items, without their calls. It keeps only a preview of a large message. */
 export class Conversation {
@@ -57,7 +56,7 @@ function itemOf(message: Message, index: number): ConversationItem {
     role: message.role,
     text: shown(message.text, `messages/${index}`, "text"),
     queued: message.role === "user" && message.queued === true,
-    files: files.map(({ $file }) => copyOf(clip($file.filename ?? $file.mediaType, 200))),
+    files: files.map(({ $file }) => cut($file.filename ?? $file.mediaType, 200)),
     turn: message.role === "assistant" ? message.turn : undefined,
     calls: [],
   };

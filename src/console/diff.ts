@@ -3,7 +3,7 @@ import type { Change } from "../journal/terms.ts";
 import { clip } from "../util/errors.ts";
 import { isObject, type Json, own } from "../util/json.ts";
 import type { Diff, FieldDiff } from "./api-types.ts";
-import { copyOf } from "./preview.ts";
+import { cut } from "./preview.ts";
 
 const MOST_FIELDS = 40;
 const SIDE_CHARS = 400;
@@ -58,7 +58,7 @@ export function fieldDiff(path: string, from: Json | undefined, to: Json | undef
   let shared = 0;
   while (shared < was.length && was[shared] === is[shared]) shared++;
   const start = shared > SIDE_CHARS - LEAD_CHARS ? shared - LEAD_CHARS : 0;
-  const side = (text: string): string => copyOf(clip(`${start > 0 ? "…" : ""}${text.slice(start)}`, SIDE_CHARS));
+  const side = (text: string): string => cut(`${start > 0 ? "…" : ""}${text.slice(start)}`, SIDE_CHARS);
   return {
     path: clip(path, SIDE_CHARS),
     ...(from !== undefined && { from: side(was) }),

@@ -13,7 +13,7 @@ import { inFieldOrder } from "../util/field-order.ts";
 import { own } from "../util/json.ts";
 import type { InboxItem, InboxKind, InboxPage, Needed } from "./api-types.ts";
 import { LruCache } from "./lru-cache.ts";
-import { cacheKey } from "./scope.ts";
+import { cacheKey, viewFor } from "./scope.ts";
 import { briefOf, summaryOf } from "./views.ts";
 
 /** What a run needed when its head was `head`. */
@@ -87,10 +87,6 @@ export class Inbox {
       throw thrown;
     }
   }
-}
-
-function viewFor(runtime: Runtime, tenant: string | null): Runtime {
-  return tenant === null ? runtime : runtime.forTenant(tenant);
 }
 
 function cursorAt({ since, id }: WaitingRun): string {

@@ -9,12 +9,12 @@ const PREVIEW_CHARS = 600;
 export function shown(value: Json, source: string, ...path: (string | number)[]): Shown {
   const text = typeof value === "string" ? value : JSON.stringify(value);
   if (text.length <= WHOLE_CHARS) return { value };
-  return { preview: copyOf(clip(text, PREVIEW_CHARS)), chars: text.length, source, path };
+  return { preview: cut(text, PREVIEW_CHARS), chars: text.length, source, path };
 }
 
-/** A slice would keep the whole of a large string alive. */
-export function copyOf(text: string): string {
-  return Buffer.from(text).toString();
+/** As `clip`, but it gives a copy, since a slice would keep the whole of a large string alive. */
+export function cut(text: string, chars: number): string {
+  return Buffer.from(clip(text, chars)).toString();
 }
 
 /** For a value that has no address from which the whole could be fetched. */

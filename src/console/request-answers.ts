@@ -7,7 +7,7 @@ import type { Entry, EntryOf } from "../journal/entry.ts";
 import type { Item } from "../journal/inbox.ts";
 import type { Json } from "../util/json.ts";
 import type { KnownViewer } from "../util/viewer.ts";
-import type { EditMade, Settlement, Standing } from "./answer-types.ts";
+import type { EditMade, Settlement, Standing } from "./api-types.ts";
 
 const MOST_CHARS = 20_000;
 

@@ -12,7 +12,11 @@ export function scopeOf(runtime: Runtime, viewer: KnownViewer, c: Context): Scop
   const tenant = viewer.tenant ?? named ?? null;
   if (named !== undefined && named !== tenant)
     throw new KeelsonError("TENANT_FORBIDDEN", "That address is for another tenant. Go to your own inbox or runs.");
-  return { tenant, runtime: tenant === null ? runtime : runtime.forTenant(tenant) };
+  return { tenant, runtime: viewFor(runtime, tenant) };
+}
+
+export function viewFor(runtime: Runtime, tenant: string | null): Runtime {
+  return tenant === null ? runtime : runtime.forTenant(tenant);
 }
 
 /** What a cache keeps a run under, since two tenants may use one id. */

@@ -3,6 +3,7 @@ import { internalsOf } from "../runtime/internals.ts";
 import { KeelsonError } from "../util/errors.ts";
 import type { RunSummary, Status } from "./api-types.ts";
 import { LruCache } from "./lru-cache.ts";
+import { viewFor } from "./scope.ts";
 
 /** Damage and a worker's death change nothing in a run's row, so what was read is trusted only this long. */
 const TRUSTED_MS = 30_000;
@@ -24,7 +25,7 @@ export class Statuses {
     const known = this.known.peek(key);
     if (known && Date.now() - known.at < (status === "running" ? RUNNING_TRUSTED_MS : TRUSTED_MS)) return known.status;
     try {
-      const { run } = await internalsOf(tenant === null ? runtime : runtime.forTenant(tenant)).latest(id);
+      const { run } = await internalsOf(viewFor(runtime, tenant)).latest(id);
       this.known.drop(key);
       return this.known.use(key, () => ({ at: Date.now(), status: run.status })).status;
     } catch (thrown) {

@@ -1,10 +1,13 @@
 // Lays the timeline out for the page: a card for each turn, and notes for what else happened.
+
 import { approvalsOf } from "../core/state/approvers.ts";
 import { answerOf, WORKER_STOPPED } from "../core/state/call.ts";
 import type { RunState } from "../core/state/run.ts";
+import type { Runtime } from "../runtime/api.ts";
 import type { JournalEntry } from "../runtime/queries/events.ts";
 import type { Latest } from "../runtime/queries/latest.ts";
 import type { CallView } from "../runtime/queries/messages.ts";
+import { replaysBack } from "../runtime/queries/replay.ts";
 import {
   happenedAt,
   Timeline,
@@ -13,7 +16,6 @@ import {
   type TimelineTurn,
 } from "../runtime/queries/timeline.ts";
 import { type Wording, wordingOf } from "../runtime/queries/timeline-wording.ts";
-import { clip } from "../util/errors.ts";
 import { isObject, type Json } from "../util/json.ts";
 import type {
   CallDetail,
@@ -27,7 +29,7 @@ import type {
 } from "./api-types.ts";
 import { Conversation } from "./conversation.ts";
 import { diffOf, diffOfChanges } from "./diff.ts";
-import { copyOf, shown, startOf } from "./preview.ts";
+import { cut, shown, startOf } from "./preview.ts";
 
 type Card = {
   readonly kind: "turn";
@@ -217,10 +219,20 @@ function diffOfState({ state }: TimelineEvent): Diff | undefined {
   return diff.fields.length > 0 ? diff : undefined;
 }
 
-function cut(text: string, chars: number): string {
-  return copyOf(clip(text, chars));
-}
-
 function shownIn(position: number, value: Json, ...path: (string | number)[]): Shown {
   return shown(value, `entries/${position}`, ...path);
+}
+
+/** The end of a timeline, read from a snapshot. A long run's page shows it while the whole journal is being read. */
+export async function lastTurnsOf(runtime: Runtime, latest: Latest, count: number): Promise<TimelineItem[]> {
+  for await (const { from, entries } of replaysBack(runtime, latest.run.id)) {
+    const built = new TimelineItems(from);
+    for await (const entry of entries) built.add(entry);
+    const all = built.filtered("all", latest);
+    // What comes before the first card belongs to a turn whose beginning was not read.
+    const whole = from ? all.findIndex(({ kind }) => kind === "turn") : 0;
+    if (!from || (whole >= 0 && all.length - whole >= count))
+      return all.slice(-count).map((item) => built.render(item, latest));
+  }
+  return [];
 }

@@ -131,7 +131,11 @@ test("a run whose record was altered does not verify, and shows none of it", asy
   using database = new DatabaseSync(store);
   database.exec("UPDATE commits SET text = replace(text, 'honest', 'forged')");
   const { get } = await consoleOn(store);
-  expect(await get("runs/r")).toMatchObject({ intact: false, status: "blocked", reason: { code: "JOURNAL_DAMAGED" } });
+  expect(await get("runs/r")).toMatchObject({
+    readable: false,
+    status: "blocked",
+    reason: { code: "JOURNAL_DAMAGED" },
+  });
   expect(await get("runs/r/verify")).toMatchObject({ ok: false });
   expect(await get("runs/r/timeline")).toMatchObject({ error: { code: "JOURNAL_DAMAGED" } });
 });

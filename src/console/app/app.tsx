@@ -1,14 +1,14 @@
 import type { JSX } from "preact";
 import { useCallback, useLayoutEffect, useState } from "preact/hooks";
-import type { InboxPage, KnownViewer } from "../api-types.ts";
+import type { InboxPage, KnownViewer, StoreView } from "../api-types.ts";
 import { useLive, ViewerContext } from "./hooks.ts";
 import { InboxScreen } from "./inbox/inbox.tsx";
 import { KeysHelp, useKeys } from "./keys.tsx";
 import { OverviewScreen } from "./overview/overview.tsx";
 import { Icon } from "./parts/icon.tsx";
-import { Empty, Loaded, Sending } from "./parts/states.tsx";
+import { When } from "./parts/small.tsx";
+import { Empty, Loaded, Notice, Sending } from "./parts/states.tsx";
 import { Text } from "./parts/text.tsx";
-import { RestoredBanner } from "./restored.tsx";
 import { link, type Route, useRoute } from "./route.ts";
 import { RunScreen } from "./run/run.tsx";
 import { RunsScreen } from "./runs.tsx";
@@ -117,5 +117,24 @@ function ThemeSwitch(): JSX.Element {
     <button type="button" class="quiet" aria-label="Switch between light and dark" onClick={flip}>
       <Icon name="theme" />
     </button>
+  );
+}
+
+function RestoredBanner(): JSX.Element | null {
+  const restored = useLive<StoreView>("store", 3_000).data?.restored;
+  if (!restored) return null;
+  return (
+    <div class="banner">
+      <Notice tone="attention" title="The store was restored, and may have lost recent history">
+        <p>
+          Something that was done may be missing here, so agents now check or ask before they act. Before you approve
+          anything, check that it has not happened already.
+        </p>
+        <p class="hint">
+          For engineers: noticed <When at={restored.at} />, <Text>{restored.cause}</Text>. End this with{" "}
+          <code>keelson confirm-restore</code>.
+        </p>
+      </Notice>
+    </div>
   );
 }

@@ -1,3 +1,4 @@
+import { byteSize } from "../../util/words.ts";
 import type { Budget, Limits } from "../api-types.ts";
 
 export type Figure = keyof Budget | keyof Limits;
@@ -24,8 +25,8 @@ const UNITS = [
   ["second", 1_000],
 ] as const;
 
-export function count(n: number, noun?: string): string {
-  return noun === undefined ? whole.format(n) : `${whole.format(n)} ${noun}${n === 1 ? "" : "s"}`;
+export function count(n: number): string {
+  return whole.format(n);
 }
 
 export function dollars(usd: number): string {
@@ -36,9 +37,8 @@ export function dollars(usd: number): string {
 export function amount(key: Figure, n: number): string {
   if (key === "usd") return dollars(n);
   if (key.endsWith("Ms")) return duration(n);
-  if (!key.endsWith("Bytes")) return n < 100_000 ? count(n) : compact.format(n);
-  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, n)) / 10));
-  return `${Number((n / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB"][power]}`;
+  if (key.endsWith("Bytes")) return byteSize(n);
+  return n < 100_000 ? count(n) : compact.format(n);
 }
 
 export function duration(ms: number): string {

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { Found } from "../overview-types.ts";
-import { count } from "./format.ts";
+import { counted } from "../../util/words.ts";
+import type { Found } from "../api-types.ts";
 import { refresh, useLive, useTitle } from "./hooks.ts";
 import { Icon } from "./parts/icon.tsx";
 import { Empty, Loaded } from "./parts/states.tsx";
@@ -66,7 +66,7 @@ function Results({ text }: { readonly text: string }): JSX.Element {
             <p class="muted" role="status">
               {more
                 ? `These are the first ${runs.length}. Type more to narrow them down.`
-                : `Found ${count(runs.length, "run")}.`}
+                : `Found ${counted(runs.length, "run")}.`}
             </p>
             <div class="card">
               <RunTable runs={runs} />

@@ -1,9 +1,8 @@
+import { counted } from "../../../util/words.ts";
 import type { Json } from "../../api-types.ts";
 import type { Draft } from "../drafts.ts";
-import { count } from "../format.ts";
-import { typedJson } from "../typed-json.ts";
 import { type Field, leavesOf, startOf } from "./field.ts";
-import { typedNumber, typedText } from "./typed-values.ts";
+import { typedJson, typedNumber, typedText } from "./typed-values.ts";
 
 /** What is wrong, by the id of each field that is. */
 export type Faults = ReadonlyMap<string, string>;
@@ -59,8 +58,8 @@ function typedIn(field: Field, text: string): Json {
   if (field.kind !== "lines") return typedJson(text);
   const lines = text.split(/\s*\n\s*/);
   const { minItems = 0, maxItems = Infinity } = field.schema;
-  if (lines.length < minItems) throw new Error(`It needs at least ${count(minItems, "line")}.`);
-  if (lines.length > maxItems) throw new Error(`It can have at most ${count(maxItems, "line")}.`);
+  if (lines.length < minItems) throw new Error(`It needs at least ${counted(minItems, "line")}.`);
+  if (lines.length > maxItems) throw new Error(`It can have at most ${counted(maxItems, "line")}.`);
   return lines.map((line) => {
     try {
       return typedIn(field.item, line);

@@ -1,5 +1,7 @@
 // One typed text as the value that it means. Each throws, in plain words, where it is not sure or the tool would refuse.
-import { count } from "../format.ts";
+import { repetitionIn } from "../../../util/json-text.ts";
+import { counted } from "../../../util/words.ts";
+import type { Json } from "../../api-types.ts";
 import type { Schema } from "./field.ts";
 
 const FORMATS: Readonly<Record<string, string>> = {
@@ -40,8 +42,8 @@ export function typedNumber(text: string, schema: Schema): number {
 
 export function typedText(text: string, { minLength = 0, maxLength = Infinity, pattern, format = "" }: Schema): string {
   const { length } = [...text];
-  if (length < minLength) throw new Error(`It needs at least ${count(minLength, "character")}, and has ${length}.`);
-  if (length > maxLength) throw new Error(`It can have at most ${count(maxLength, "character")}, and has ${length}.`);
+  if (length < minLength) throw new Error(`It needs at least ${counted(minLength, "character")}, and has ${length}.`);
+  if (length > maxLength) throw new Error(`It can have at most ${counted(maxLength, "character")}, and has ${length}.`);
   if (format === "uri" && !URL.canParse(text)) throw new Error(FORMATS.uri);
   if (pattern === undefined || matches(text, pattern)) return text;
   if (Object.hasOwn(FORMATS, format)) throw new Error(FORMATS[format]);
@@ -56,5 +58,23 @@ function matches(text: string, pattern: string): boolean {
     return new RegExp(pattern, "u").test(text);
   } catch {
     return true;
+  }
+}
+
+/** JSON that a person typed. Throws, in their words, where parsing would fail or would change a number or drop a field. */
+export function typedJson(text: string): Json {
+  const exact = (_key: string, value: unknown): unknown => {
+    if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER)
+      throw new RangeError("A number here is too large to keep exactly. Put it in quotes.");
+    return value;
+  };
+  try {
+    const value: Json = JSON.parse(text, exact);
+    const repetition = repetitionIn(text);
+    if (repetition) throw new Error(`This JSON is ambiguous: ${repetition}.`);
+    return value;
+  } catch (thrown) {
+    if (thrown instanceof SyntaxError) throw new Error(`This is not JSON: ${thrown.message}`);
+    throw thrown;
   }
 }

@@ -6,11 +6,10 @@ import { forgetDrafts } from "../drafts.ts";
 import { plainObjection } from "../fields/objection.ts";
 import { type Action, useCan, ViewerContext } from "../hooks.ts";
 import { Notice, Refused } from "../parts/states.tsx";
-import { AcknowledgeForm } from "./acknowledge-form.tsx";
 import { ApprovalForm, type Verb } from "./approval-form.tsx";
 import { Approvers } from "./approvers.tsx";
 import { Edited, RefusedEdit, Settled } from "./outcome.tsx";
-import { SettleForm } from "./settle-form.tsx";
+import { AcknowledgeForm, SettleForm } from "./settle-form.tsx";
 
 /** The viewer's stored answer. An edit notes how many had been refused before it, to tell when it is refused too. */
 type Sent = { readonly verb: Verb } | { readonly verb: "edit"; readonly refusals: number };

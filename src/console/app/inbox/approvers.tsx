@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Standing } from "../../answer-types.ts";
+import type { Standing } from "../../api-types.ts";
 import { When } from "../parts/small.tsx";
 import { Text } from "../parts/text.tsx";
 

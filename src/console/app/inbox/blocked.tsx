@@ -45,7 +45,7 @@ export function BlockedPane({ runId, onward }: { readonly runId: string; readonl
                 {onward}
               </Notice>
             )}
-            {run.intact && (
+            {run.readable && (
               <section class="background">
                 <h3>The task</h3>
                 <blockquote>
@@ -78,7 +78,7 @@ function Cause({ run, onExtended }: { readonly run: RunDetail; readonly onExtend
       ) : (
         <>
           <p>
-            {run.intact
+            {run.readable
               ? "The run has stopped, and its work so far is kept."
               : "The run cannot be read, so it does nothing more."}{" "}
             {adviceOn(run)}
@@ -102,7 +102,7 @@ function Cause({ run, onExtended }: { readonly run: RunDetail; readonly onExtend
       )}
       {run.pending.length === 0 && <RetryButton run={run} />}
       {extending && remedy && <ExtendForm run={run} only onDone={onExtended} />}
-      {steers && run.intact && (
+      {steers && run.readable && (
         <div class="row muted">
           Not needed any more? <CancelButton run={run} />
         </div>

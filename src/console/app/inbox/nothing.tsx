@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
+import { counted } from "../../../util/words.ts";
 import type { InboxPage } from "../../api-types.ts";
-import { count } from "../format.ts";
 import { useLive } from "../hooks.ts";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { link } from "../route.ts";
@@ -40,7 +40,7 @@ function Elsewhere({ kind }: { readonly kind: string }): JSX.Element {
             {[...new Set(kinds)].map((other) => (
               <a key={other} href={link([], { kind: other })}>
                 {cursor && "At least "}
-                {count(kinds.filter((each) => each === other).length, NOUNS[other])}
+                {counted(kinds.filter((each) => each === other).length, NOUNS[other] ?? other)}
               </a>
             ))}
           </Empty>

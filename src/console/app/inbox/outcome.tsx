@@ -1,7 +1,6 @@
 // What became of an answer that a worker must still check: a result, or an edit. It is green only once that is done.
 import type { JSX } from "preact";
-import type { EditMade, Settlement } from "../../answer-types.ts";
-import type { Json, Pending } from "../../api-types.ts";
+import type { EditMade, Json, Pending, Settlement } from "../../api-types.ts";
 import { plainObjection } from "../fields/objection.ts";
 import { When } from "../parts/small.tsx";
 import { Notice } from "../parts/states.tsx";

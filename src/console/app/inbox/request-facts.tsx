@@ -1,8 +1,9 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { counted } from "../../../util/words.ts";
 import type { OpenRequest, RunDetail } from "../../api-types.ts";
 import { plainObjection } from "../fields/objection.ts";
-import { count, moment } from "../format.ts";
+import { moment } from "../format.ts";
 import { hasInvisible } from "../invisible.ts";
 import { Copy, When } from "../parts/small.tsx";
 import { Notice } from "../parts/states.tsx";
@@ -128,7 +129,7 @@ function Attempts({ request: { idempotencyKey, attempts, tries } }: Props): JSX.
         <Copy text={idempotencyKey} label="Copy" />
       </header>
       <div class="padded">
-        <h3>{count(attempts, "attempt")}</h3>
+        <h3>{counted(attempts, "attempt")}</h3>
         <ol>
           {tries.map(({ at, cause }) => (
             <li key={at}>

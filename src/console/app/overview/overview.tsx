@@ -1,13 +1,12 @@
-import type { JSX } from "preact";
-import type { InboxPage } from "../../api-types.ts";
-import type { Overview, QuotaUse, ScheduleBrief } from "../../overview-types.ts";
+import type { ComponentChildren, JSX } from "preact";
+import type { InboxPage, Overview, QuotaUse, ScheduleBrief, Top } from "../../api-types.ts";
 import { count, inWords } from "../format.ts";
 import { useLive, useNow, useTitle } from "../hooks.ts";
+import { linkTo } from "../inbox/words.ts";
 import { OfTenant, Tabs, When } from "../parts/small.tsx";
 import { Loaded } from "../parts/states.tsx";
 import { Text } from "../parts/text.tsx";
-import { addressOf, link, type Route, requestLink } from "../route.ts";
-import { Panel } from "./panel.tsx";
+import { addressOf, link, type Route } from "../route.ts";
 import { OverTime, SpendTable } from "./spend.tsx";
 
 const PERIODS = { 7: "7 days", 30: "30 days", 90: "90 days" };
@@ -81,9 +80,9 @@ export function OverviewScreen({ query: { days = "30", tenant } }: Pick<Route, "
 function Waiting({ items }: Pick<InboxPage, "items">): JSX.Element {
   return (
     <Panel title="Waiting longest" top={{ rows: items, total: items.length }} none="Nothing needs a person.">
-      {items.map(({ run, pending, since }) => {
-        const query = { tenant: run.tenant ?? undefined };
-        const to = pending ? requestLink(pending, query) : link(["runs", run.id, "blocked"], query);
+      {items.map((item) => {
+        const { run, pending, since } = item;
+        const to = linkTo(item);
         return (
           <p key={to}>
             <a href={to}>
@@ -154,5 +153,22 @@ function Schedule({ schedule }: { readonly schedule: ScheduleBrief }): JSX.Eleme
         </span>
       )}
     </p>
+  );
+}
+
+/** `none` is said in place of the children while `top` is empty. */
+function Panel(props: {
+  readonly title: string;
+  readonly top: Top<unknown>;
+  readonly none: string;
+  readonly children: ComponentChildren;
+}): JSX.Element {
+  const { rows, total } = props.top;
+  return (
+    <section class="card padded stack tight">
+      <h2>{props.title}</h2>
+      {total === 0 ? <p class="muted">{props.none}</p> : props.children}
+      {total > rows.length && <p class="hint">{`The first ${rows.length} of ${count(total)}.`}</p>}
+    </section>
   );
 }

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import type { NamedSpend, Overview, Spend } from "../../overview-types.ts";
+import { counted } from "../../../util/words.ts";
+import type { NamedSpend, Overview, Spend } from "../../api-types.ts";
 import { amount, count, dollars } from "../format.ts";
 import { Fact } from "../parts/small.tsx";
 import { Text } from "../parts/text.tsx";
@@ -20,7 +21,7 @@ export function OverTime({ total, byDay }: Pick<Overview, "total" | "byDay">): J
     text: costOf(day),
     partial: day.uncounted > 0,
   }));
-  const runs = days.map(({ name, runs: value }) => ({ name, value, text: count(value, "run") }));
+  const runs = days.map(({ name, runs: value }) => ({ name, value, text: counted(value, "run") }));
   return (
     <section class="card padded stack">
       <h2>Model cost and runs</h2>
@@ -30,7 +31,7 @@ export function OverTime({ total, byDay }: Pick<Overview, "total" | "byDay">): J
         <Fact name="Tokens">{amount("tokens", total.tokens)}</Fact>
       </dl>
       {total.uncounted > 0 && (
-        <p class="warning">{`The cost of ${count(total.uncounted, "model call")} is not counted, because no prices were set.`}</p>
+        <p class="warning">{`The cost of ${counted(total.uncounted, "model call")} is not counted, because no prices were set.`}</p>
       )}
       <div class="panels">
         <Chart title="Model cost each day" bars={costs} format={dollars} />

@@ -1,8 +1,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { counted } from "../../../util/words.ts";
 import type { Diff, Json, Shown } from "../../api-types.ts";
 import { get, type Refusal, runPath } from "../client.ts";
-import { count, inWords } from "../format.ts";
+import { inWords } from "../format.ts";
 import { needsQuotes } from "../invisible.ts";
 import { Text } from "./text.tsx";
 
@@ -82,7 +83,7 @@ export function Excerpt({ shown, runId }: { readonly shown: Shown; readonly runI
     <div>
       <Text>{shown.preview}</Text>{" "}
       <button type="button" class="link" disabled={current && !current.error} onClick={load}>
-        Show all {count(shown.chars, "character")}
+        Show all {counted(shown.chars, "character")}
       </button>
       {current?.error && (
         <p role="alert">
@@ -119,7 +120,7 @@ export function Changes({ diff }: { readonly diff: Diff }): JSX.Element {
           </dd>
         </div>
       ))}
-      {diff.omitted > 0 && <div class="muted">and {count(diff.omitted, "more change")}</div>}
+      {diff.omitted > 0 && <div class="muted">and {counted(diff.omitted, "more change")}</div>}
     </dl>
   );
 }

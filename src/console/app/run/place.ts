@@ -1,20 +1,22 @@
 // Keeps the reader's place in a list that grows at its end: while it grows, and after Back.
+
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Slice } from "../../api-types.ts";
 import { type Live, useLive } from "../hooks.ts";
+import { currentVisit } from "../visit.ts";
 
 type Place = { readonly slice: Slice<unknown>; readonly y: number };
 
 const MOST_ITEMS = 200;
 const MOST_PLACES = 20;
 const NEAR_END_PX = 40;
-/** By history entry. They stay in memory, since a browser writes an entry's own state to disk. */
-const places = new Map<string, Place>();
+/** By visit. They stay in memory, since a browser writes a history entry's own state to disk. */
+const places = new Map<number, Place>();
 
 /** The component that uses it needs a new `key` for each address. */
 export function useSlice<T>(path: string): Live<Slice<T>> {
   const live = useLive<Slice<T>>(path);
-  const back = useRef(places.get(history.state?.place));
+  const back = useRef(places.get(currentVisit()));
   const shown = useRef(back.current?.slice as Slice<T> | undefined);
   const before = shown.current;
   const follows = before !== undefined && !back.current && isAtEnd();
@@ -28,12 +30,11 @@ export function useSlice<T>(path: string): Live<Slice<T>> {
   });
   useLayoutEffect(() => {
     const { hash } = location;
-    const place: string = history.state?.place ?? `${performance.timeOrigin + performance.now()}`;
-    history.replaceState({ ...history.state, place }, "");
+    const visit = currentVisit();
     function remember(): void {
       if (!shown.current || back.current || location.hash !== hash) return;
-      places.delete(place);
-      places.set(place, { slice: shown.current, y: scrollY });
+      places.delete(visit);
+      places.set(visit, { slice: shown.current, y: scrollY });
       for (const old of [...places.keys()].slice(0, -MOST_PLACES)) places.delete(old);
     }
     if (!back.current) scrollTo(0, 0);

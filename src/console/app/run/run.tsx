@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
 import { useContext, useState } from "preact/hooks";
+import { hasEnded } from "../../../core/state/status.ts";
+import { counted } from "../../../util/words.ts";
 import type { RunDetail } from "../../api-types.ts";
 import { runPath } from "../client.ts";
 import { count } from "../format.ts";
@@ -22,7 +24,6 @@ type Props = { readonly tab: string; readonly query: Route["query"] };
 const TABS = { timeline: "Timeline", conversation: "Conversation", state: "State", children: "Child runs" };
 const OUT_OF_BUDGET = "It stopped before going over the budget, and goes on once that is raised.";
 const FEW_REQUESTS = 3;
-const ENDED = ["completed", "failed", "cancelled"];
 
 export function RunScreen({ id, tab, query }: Props & { readonly id: string }): JSX.Element {
   useTitle(id);
@@ -63,14 +64,14 @@ export function RunScreen({ id, tab, query }: Props & { readonly id: string }): 
                   <Labels labels={run.labels} />
                 </div>
               </div>
-              {!readOnly && run.intact && !ENDED.includes(run.status) && run.told?.stop !== "cancel" && (
+              {!readOnly && run.readable && !hasEnded(run.status) && run.told?.stop !== "cancel" && (
                 <Steering run={run} />
               )}
             </header>
             <div class="run-body">
               <div class="stack">
                 <Standing run={run} />
-                {run.intact && (
+                {run.readable && (
                   <Tabs
                     label="Views"
                     class="tabs"
@@ -79,7 +80,7 @@ export function RunScreen({ id, tab, query }: Props & { readonly id: string }): 
                     to={(each) => link(["runs", id, each])}
                   />
                 )}
-                {run.intact && <Tab key={JSON.stringify([tab, query])} run={run} tab={tab} query={query} />}
+                {run.readable && <Tab key={JSON.stringify([tab, query])} run={run} tab={tab} query={query} />}
               </div>
               <Sidebar run={run} />
             </div>
@@ -109,7 +110,7 @@ function Standing({ run }: { readonly run: RunDetail }): JSX.Element {
         </Notice>
       )}
       {told && told.messages > 0 && told.stop !== "cancel" && (
-        <Notice tone="plain" title={`The agent has ${count(told.messages, "message")} still to read`} />
+        <Notice tone="plain" title={`The agent has ${counted(told.messages, "message")} still to read`} />
       )}
       {(all ? pending : pending.slice(0, FEW_REQUESTS)).map((each) => (
         <Notice
@@ -131,7 +132,7 @@ function Standing({ run }: { readonly run: RunDetail }): JSX.Element {
       ))}
       {!all && pending.length > FEW_REQUESTS && (
         <button type="button" onClick={() => setAll(true)}>
-          Show all {count(pending.length, "request")}
+          Show all {counted(pending.length, "request")}
         </button>
       )}
       {reason && !needsOnlyAnswers && (
@@ -150,7 +151,7 @@ function Standing({ run }: { readonly run: RunDetail }): JSX.Element {
               Go to the child run
             </a>
           )}
-          {status === "blocked" && run.intact && (
+          {status === "blocked" && run.readable && (
             <div class="row">
               <a class="button" href={link(["runs", id, "blocked"])}>
                 Review

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { counted } from "../../../util/words.ts";
 import type { RunDetail, Verification } from "../../api-types.ts";
 import { get, type Refusal, runPath } from "../client.ts";
-import { count } from "../format.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Fact, When } from "../parts/small.tsx";
 import { Text } from "../parts/text.tsx";
@@ -65,7 +65,7 @@ function Chain({ run }: { readonly run: RunDetail }): JSX.Element {
       ({ message }: Refusal) => setCheck({ text: message }),
     );
   }
-  const intact = check.ok === false ? false : run.intact;
+  const intact = check.ok === false ? false : run.readable;
   return (
     <section class="card padded stack tight" aria-label="Record">
       <div class="row">
@@ -74,7 +74,7 @@ function Chain({ run }: { readonly run: RunDetail }): JSX.Element {
         <Badge look={intact ? ["Chain verified", "good"] : ["Does not verify", "bad"]} />
       </div>
       <p class="muted">
-        {count(run.checkpoint.seq, "commit")}, ending in{" "}
+        {counted(run.checkpoint.seq, "commit")}, ending in{" "}
         <code title={run.checkpoint.digest}>{run.checkpoint.digest.slice(0, 12)}</code>
       </p>
       {check.text && (

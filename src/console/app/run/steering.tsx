@@ -3,11 +3,11 @@ import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { RunDetail } from "../../api-types.ts";
 import { runPath } from "../client.ts";
+import { typedJson } from "../fields/typed-values.ts";
 import { useAction, useCan } from "../hooks.ts";
 import { Dialog } from "../parts/dialog.tsx";
 import { type Entered, Form } from "../parts/form.tsx";
 import { Refused } from "../parts/states.tsx";
-import { typedJson } from "../typed-json.ts";
 import { ExtendForm } from "./extend-form.tsx";
 
 type OfRun = { readonly run: RunDetail };
@@ -38,7 +38,7 @@ export function RetryButton({ run }: OfRun): JSX.Element | null {
   const action = useAction();
   const [asked, setAsked] = useState(false);
   const retry = async (): Promise<void> => setAsked(await action.send(runPath(run.id, "retry"), {}));
-  if (!useCan("steer") || !run.intact || run.reason?.code === "BUDGET_EXHAUSTED") return null;
+  if (!useCan("steer") || !run.readable || run.reason?.code === "BUDGET_EXHAUSTED") return null;
   return (
     <div class="stack tight">
       <div class="row">

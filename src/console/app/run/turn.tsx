@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { counted } from "../../../util/words.ts";
 import type { CallDetail, Note, Shown, Turn } from "../../api-types.ts";
 import { count, dollars, duration } from "../format.ts";
 import { Badge, CallBadge } from "../parts/badge.tsx";
@@ -51,7 +52,7 @@ export function TurnCard({
   onFork,
 }: TurnProps & { readonly copied: boolean; readonly onFork?: () => void }): JSX.Element {
   const { number, at, reply, tokens, usd, reserved, calls, notes, omittedNotes, diff } = turn;
-  const spent = [tokens > 0 && count(tokens, "token"), usd > 0 && dollars(usd)].filter(Boolean).join(" · ");
+  const spent = [tokens > 0 && counted(tokens, "token"), usd > 0 && dollars(usd)].filter(Boolean).join(" · ");
   const extras = [turn.summarised && "a summary", calls.some(({ childRunId }) => childRunId) && "child runs"].filter(
     Boolean,
   );
@@ -87,7 +88,9 @@ export function TurnCard({
       <Calls turn={turn} runId={runId} />
       {notes.length > 0 && (
         <ol class="notes">
-          {omittedNotes > 0 && <li class="muted">{count(omittedNotes, "earlier event")} in this turn are left out.</li>}
+          {omittedNotes > 0 && (
+            <li class="muted">{counted(omittedNotes, "earlier event")} in this turn are left out.</li>
+          )}
           {notes.map((note) => (
             <NoteRow key={`${note.position} ${note.title}`} note={note} runId={runId} />
           ))}
@@ -120,7 +123,7 @@ function Calls({ turn, runId }: TurnProps): JSX.Element {
             <Badge key={text} look={[`${text}: ${count(some.length)}`, some[0]?.label.tone ?? "plain"]} />
           ))}
           <button type="button" class="quiet" onClick={() => setAll(!all)}>
-            {all ? "Show fewer" : `Show all ${count(rows.length, "call")}`}
+            {all ? "Show fewer" : `Show all ${counted(rows.length, "call")}`}
           </button>
         </div>
       )}
