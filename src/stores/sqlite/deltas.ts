@@ -30,7 +30,10 @@ export function deltaTables(sql: Connection): DeltaTables {
     },
     setWatch: (id, until) => void sql.run(SET_WATCH, id, until),
     lapsedWatches: (now) => sql.all<[string]>("SELECT id FROM watches WHERE until <= ?", now).flat(),
-    dropWatch: (id) => dropWatch(sql, id),
+    dropWatch(id) {
+      sql.run(DROP, id, 0);
+      sql.run("DELETE FROM watches WHERE id = ?", id);
+    },
     addDelta({ id, digest, offset, end, text }) {
       const key = sql.run(ADD, offset, end, text, id).lastInsertRowid;
       sql.run("UPDATE watches SET digest = ?, stop = ?, last = ? WHERE id = ?", digest, end, key, id);
@@ -40,9 +43,4 @@ export function deltaTables(sql: Connection): DeltaTables {
         .all<[number, number, string]>(AFTER, id, after)
         .map(([offset, end, text]) => ({ id, digest, offset, end, text })),
   };
-}
-
-function dropWatch(sql: Connection, id: string): void {
-  sql.run(DROP, id, 0);
-  sql.run("DELETE FROM watches WHERE id = ?", id);
 }

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { type Cases, commit, HOUR, has, item, newRun, release } from "./kit.ts";
+import { type Cases, commit, FENCED, HOUR, has, item, newRun, release } from "./kit.ts";
 
 const STORED = { kind: "stored", unread: [] } as const;
-const FENCED = { kind: "fenced" } as const;
 
 export const appendCases: Cases = {
   async "an append moves the head and leaves the lease as it is"(kit, store) {

@@ -1,8 +1,6 @@
 import assert from "node:assert/strict";
 import type { Counter, CounterChange, Store } from "../../stores/store.ts";
-import { type Cases, claimOf, commit, HOUR, release } from "./kit.ts";
-
-const CONFLICT = { kind: "conflict", unread: [] } as const;
+import { allOf, type Cases, CONFLICT, claimOf, commit, HOUR, release } from "./kit.ts";
 
 const add = (amount: number, max?: number, counter = "c"): CounterChange => ({ kind: "add", counter, amount, max });
 const permit = (name: string, until: number, max?: number, counter = "c"): CounterChange => ({
@@ -14,8 +12,6 @@ const permit = (name: string, until: number, max?: number, counter = "c"): Count
 });
 const read = async (store: Store, name = "c"): Promise<Counter> =>
   (await store.counters([name])).counters[0] as Counter;
-const kept = async (store: Store, part: "counters" | "permits"): Promise<readonly unknown[]> =>
-  (await store.contents({ part, after: null })).contents[part] ?? [];
 
 export const counterCases: Cases = {
   async "a counter is exact, stays within its max, and never falls below 0"(kit, store) {
@@ -32,7 +28,7 @@ export const counterCases: Cases = {
     row = await kit.apply(commit(row, { counters: [add(-9), add(12345678.1), add(1e12, 2e12), add(-1e12)] }));
     assert.equal((await read(store)).used, 12345678.1);
     await kit.apply(commit(row, { counters: [add(-12345678.1)] }));
-    assert.deepEqual(await kept(store, "counters"), []);
+    assert.deepEqual(await allOf(store, "counters"), []);
   },
 
   async "listed counters have the latest max that was stored, and leave out a run's own"(kit, store) {
@@ -82,8 +78,8 @@ export const counterCases: Cases = {
     await kit.tick(soon);
     assert.deepEqual(await read(store), { used: 1, nextLapse: later + 3 });
     await kit.apply(commit(row, { counters: [permit("a", later), permit("d", later, 2), permit("c", 0)] }));
-    assert.deepEqual(await kept(store, "permits"), [{ counter: "c", permit: "d", until: later }]);
-    assert.equal((await kept(store, "counters")).length, 1);
+    assert.deepEqual(await allOf(store, "permits"), [{ counter: "c", permit: "d", until: later }]);
+    assert.equal((await allOf(store, "counters")).length, 1);
   },
 
   async "a counter is erased with its run, and adds to another store's"(kit, store) {
@@ -93,7 +89,7 @@ export const counterCases: Cases = {
     await kit.apply(commit(await kit.add("r"), { counters }));
     await store.erase("r");
     assert.deepEqual(await read(store, "own"), { used: 0, nextLapse: null });
-    assert.deepEqual(await kept(store, "counters"), [{ name: "c", billionths: "1500000000", erasedWith: null }]);
+    assert.deepEqual(await allOf(store, "counters"), [{ name: "c", billionths: "1500000000", erasedWith: null }]);
     const { last } = await store.contents({ part: "permits", after: null });
     assert.equal((await store.contents({ part: "permits", after: last })).last, null);
 

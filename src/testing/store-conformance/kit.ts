@@ -3,10 +3,12 @@ import type {
   Append,
   AppendResult,
   ClaimDue,
+  Contents,
   InboxItem,
   ListQuery,
   LoadPage,
   NewRun,
+  Place,
   Presence,
   Release,
   RunRow,
@@ -27,6 +29,10 @@ export const HOUR = 3_600_000;
 const PATIENCE_MS = 20_000;
 
 export const DAMAGE = { code: "JOURNAL_DAMAGED", message: 'It says "\u0000" and \\ and 💥.' } as const;
+
+export const FENCED = { kind: "fenced" } as const;
+export const CONFLICT = { kind: "conflict", unread: [] } as const;
+export const DUE = { start: { status: "ready", due: true } } as const;
 
 export function newRun(id: string, fields: Partial<NewRun> = {}): NewRun {
   const start = { leaseMs: HOUR };
@@ -73,6 +79,21 @@ export function item(n: number, key: string): InboxItem {
 export function has<T extends object>(actual: T, expected: Partial<T>): void {
   const named = Object.keys(expected).map((key) => [key, actual[key as keyof T]]);
   assert.deepEqual(Object.fromEntries(named), expected);
+}
+
+/** Every page of one part of the contents. */
+export async function allOf<Part extends Place["part"]>(
+  store: Store,
+  part: Part,
+): Promise<NonNullable<Contents[Part]>> {
+  const all: unknown[] = [];
+  let after: string | null = null;
+  do {
+    const page = await store.contents({ part, after });
+    all.push(...(page.contents[part] ?? []));
+    after = page.last;
+  } while (after !== null);
+  return all as NonNullable<Contents[Part]>;
 }
 
 export async function eventually(what: string, holds: () => boolean | Promise<boolean>): Promise<void> {

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { type Cases, commit, HOUR, has, item, newRun, release } from "./kit.ts";
+import { type Cases, commit, DUE, HOUR, has, item, newRun, release } from "./kit.ts";
 
 const LAPSED = { start: { leaseMs: 0 } } as const;
-const DUE = { start: { status: "ready", due: true } } as const;
 
 export const leaseCases: Cases = {
   async "claim takes a run that is not due, and then holds it"(kit, store) {

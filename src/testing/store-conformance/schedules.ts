@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import type { NewRun, ScheduleChange, ScheduleRow, Store } from "../../stores/store.ts";
 import { addressOf } from "../../util/address.ts";
-import { type Cases, eventually, has, newRun } from "./kit.ts";
+import { type Cases, DUE, eventually, has, newRun } from "./kit.ts";
 
 const FAR = 2 ** 50;
 
@@ -16,7 +16,7 @@ function ticking(id: string, run?: NewRun): ScheduleChange {
   return { id, version: "v1", to: { agent: "a", dueAt: FAR, version: "v2", text: "moved on" }, run };
 }
 
-const due = (id: string): NewRun => newRun(id, { start: { status: "ready", due: true } });
+const due = (id: string): NewRun => newRun(id, DUE);
 
 async function add(store: Store, ...rows: ScheduleRow[]): Promise<void> {
   has(await store.changeSchedules(rows.map(adding)), { stale: false, changed: rows.map(() => true) });

@@ -1,22 +1,10 @@
 import assert from "node:assert/strict";
 import { PAGE } from "../../stores/contents.ts";
-import type { Contents, MoreCommits, MovedRun, Place, Store } from "../../stores/store.ts";
+import type { MoreCommits, MovedRun } from "../../stores/store.ts";
 import { fingerprint } from "../../util/fingerprint.ts";
-import { type Cases, claimOf, commit, DAMAGE, HOUR, has, item, newRun, written } from "./kit.ts";
+import { allOf, type Cases, claimOf, commit, DAMAGE, FENCED, HOUR, has, item, newRun, written } from "./kit.ts";
 
-const FENCED = { kind: "fenced" } as const;
 const UNDUE = { start: { status: "ready", due: false } } as const;
-
-async function allOf<Part extends Place["part"]>(store: Store, part: Part): Promise<NonNullable<Contents[Part]>> {
-  const all: unknown[] = [];
-  let after: string | null = null;
-  do {
-    const page = await store.contents({ part, after });
-    all.push(...(page.contents[part] ?? []));
-    after = page.last;
-  } while (after !== null);
-  return all as NonNullable<Contents[Part]>;
-}
 
 export const stateCases: Cases = {
   async "the state changes only from the version that was read"(kit, store) {

@@ -2,9 +2,8 @@ import assert from "node:assert/strict";
 import type { NewRun, Store } from "../../stores/store.ts";
 import { MOST_JOINING } from "../../stores/turns.ts";
 import { addressOf, tenantOf } from "../../util/address.ts";
-import { type Cases, HOUR, type Kit, newRun, release } from "./kit.ts";
+import { type Cases, DUE, HOUR, type Kit, newRun, release } from "./kit.ts";
 
-const DUE = { start: { status: "ready", due: true } } as const;
 const URGENT = { key: "k", body: "b", ready: true, urgent: true };
 const BOTH = ["a", "b"].map((agent) => ({ agent, revision: "r1" }));
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import type { Spending, Store, UsageGroup, UsageQuery, UsageRow } from "../../stores/store.ts";
 import { addressOf } from "../../util/address.ts";
-import { type Cases, claimOf, commit, newRun, release } from "./kit.ts";
+import { allOf, type Cases, claimOf, commit, newRun, release } from "./kit.ts";
 
 /** 31 December 2026. */
 const DAY = 20_818;
@@ -73,13 +73,7 @@ export const usageCases: Cases = {
       (_, n) => ({ tenant: `t${n % 7}`, ...spent({ day: DAY + n })[0] }) as UsageRow,
     );
     await kit.change({}, { contents: { usage } });
-    const moved: UsageRow[] = [];
-    let after: string | null = null;
-    do {
-      const { contents, last } = await store.contents({ part: "usage", after });
-      moved.push(...(contents.usage ?? []));
-      after = last;
-    } while (after !== null);
+    const moved = await allOf(store, "usage");
     assert.deepEqual(
       moved.toSorted((a, b) => a.day - b.day),
       usage,

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { type Cases, eventually } from "./kit.ts";
+import { type Cases, DUE, eventually } from "./kit.ts";
 
 export const watchCases: Cases = {
   // A store may lose any one hint, so the act is repeated until one is heard.
@@ -7,7 +7,7 @@ export const watchCases: Cases = {
     await kit.add("held");
     let count = 0;
     const acts: Record<string, (id: string) => Promise<unknown>> = {
-      "a new run": (id) => kit.add(id, { start: { status: "ready", due: true } }),
+      "a new run": (id) => kit.add(id, DUE),
       "a post": (key) => kit.post("held", key),
       "a release": (id) => kit.park(id, { wakeAt: 1 }),
     };

@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import { NO_WRITES } from "../../core/state/write-record.ts";
 import type { PastWrite, RunRow, WriteChange, WriteRecord } from "../../stores/store.ts";
-import { type Cases, claimOf, commit, DAMAGE, has, item, newRun, release, written } from "./kit.ts";
+import { type Cases, CONFLICT, claimOf, commit, DAMAGE, has, item, newRun, release, written } from "./kit.ts";
 
-const CONFLICT = { kind: "conflict", unread: [] } as const;
 const settled = (kind: "release" | "refused", call = "0-0"): WriteChange => ({
   kind,
   identity: "i",
