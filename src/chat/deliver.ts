@@ -2,8 +2,8 @@
 
 import type { Agent } from "../agent/config.ts";
 import { hasEnded } from "../core/state/status.ts";
-import { ended } from "../runtime/commands/inbox.ts";
 import type { StartOptions } from "../runtime/commands/start.ts";
+import { ended } from "../runtime/errors.ts";
 import type { ChatState } from "../runtime/queries/chat-state.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { numberOf, type UIOptions } from "./parts.ts";

@@ -35,6 +35,10 @@ Object.defineProperty(KeelsonError, Symbol.hasInstance, {
   },
 });
 
+export function hasCode(thrown: unknown, ...codes: ErrorCode[]): boolean {
+  return thrown instanceof KeelsonError && codes.includes(thrown.code);
+}
+
 /** Guards Keelson's own rules. It stays on in production, because going on would be worse than stopping. */
 export function invariant(condition: unknown, rule: string): asserts condition {
   if (!condition) throw new KeelsonError("INTERNAL", `Keelson broke its own rule: ${rule}. Please report this.`);

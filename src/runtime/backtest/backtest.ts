@@ -6,20 +6,20 @@ import type { RunState } from "../../core/state/run.ts";
 import { History } from "../../core/upgrade/history.ts";
 import { JournalError } from "../../journal/commit.ts";
 import { addressOf } from "../../util/address.ts";
-import { type Clock, giveWay } from "../../util/clock.ts";
+import type { Clock } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import { Secrets } from "../../util/secrets/secrets.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
 import { type Agents, agentOf } from "../agents.ts";
 import type { StageRunner } from "../driver/stage-runner.ts";
+import { unlessGone } from "../errors.ts";
 import { readExport } from "../io/export-file.ts";
-import { JournalReader } from "../io/journal-reader.ts";
-import { isPlaceholder, unlessGone } from "../io/load-row.ts";
+import { confirmingDamage, JournalReader } from "../io/journal-reader.ts";
+import { inBatches, listRows } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";
-import { whyUnread } from "../io/set-aside.ts";
+import { isPlaceholder, whyUnread } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { pages } from "../queries/listing.ts";
 import { type Batch, storedBatches } from "../queries/refold.ts";
 import { timeOf } from "../queries/usage.ts";
 import { MODEL_OPTIONS, type ModelBacktest, type ModelOptions, modelBacktest } from "./model-backtest.ts";
@@ -60,48 +60,43 @@ const AT_ONCE = 50;
 
 export async function backtest(deps: Deps, store: StoreClient, options: BacktestOptions): Promise<BacktestReport> {
   const test = new Backtest(deps, options);
-  for await (const page of pages(store, { agent: test.only?.name })) {
-    const rows = page.filter((row) => row.updatedAt >= test.since && !isPlaceholder(row) && test.covers(row.agent));
-    for (let at = 0; at < rows.length; at += AT_ONCE) {
-      // An embedded store never waits, and the leases that this runtime holds must still be renewed.
-      await giveWay(deps.clock);
-      const batch = rows.slice(at, at + AT_ONCE).map((row) => unlessGone(judgeStored(test, store.of(row.tenant), row)));
-      for (const run of await Promise.all(batch)) {
-        test.add(run);
-        if (run && test.model) await test.model.offer(run, () => storedBatches(store.of(run.tenant), run.runId));
-      }
-    }
+  const wanted = (row: Row): boolean => {
     test.expectWanted();
+    return row.updatedAt >= test.since && !isPlaceholder(row) && test.covers(row.agent);
+  };
+  for await (const rows of inBatches(deps.clock, listRows(store, { agent: test.only?.name }), AT_ONCE, wanted)) {
+    const judged = rows.map((row) => unlessGone(judgeStored(test, store.of(row.tenant), row)));
+    for (const run of await Promise.all(judged)) {
+      test.add(run);
+      if (run && test.model) await test.model.offer(run, () => storedBatches(store.of(run.tenant), run.runId));
+    }
   }
+  test.expectWanted();
   return test.finish();
 }
 
-async function judgeStored(
-  test: Backtest,
-  store: StoreClient,
-  row: Row,
-  tries = 2,
-): Promise<BacktestedRun | undefined> {
+async function judgeStored(test: Backtest, store: StoreClient, row: Row): Promise<BacktestedRun | undefined> {
   const whose = { runId: row.id, tenant: row.tenant, agent: row.agent };
-  const trial = test.trialOf(whose);
-  if (!(trial instanceof RunTrial)) return trial;
-  const unread = whyUnread(row);
-  if (unread) return unjudgedRun(whose, unread);
   try {
-    const history = new History(test.since);
-    const reader = await JournalReader.open(store, row.id);
-    const { chain } = reader;
-    chain.apply = history.apply;
-    for await (const _ of reader.pages()) {
-      test.expectWanted();
-      if (chain.head.seq < reader.stored.row.head.seq) await trial.hear(chain.run, history.take(chain.run));
-    }
-    await trial.hear(chain.run, history.take());
-    return trial.findings;
+    return await confirmingDamage(async () => {
+      const trial = test.trialOf(whose);
+      if (!(trial instanceof RunTrial)) return trial;
+      const unread = whyUnread(row);
+      if (unread) return unjudgedRun(whose, unread);
+      const history = new History(test.since);
+      const reader = await JournalReader.open(store, row.id);
+      const { chain } = reader;
+      chain.apply = history.apply;
+      for await (const _ of reader.pages()) {
+        test.expectWanted();
+        if (chain.head.seq < reader.stored.row.head.seq) await trial.hear(chain.run, history.take(chain.run));
+      }
+      await trial.hear(chain.run, history.take());
+      return trial.findings;
+    });
   } catch (thrown) {
-    if (!(thrown instanceof JournalError)) throw thrown;
-    // A restore between two pages looks like damage. Real damage is there the second time too.
-    return tries > 1 ? judgeStored(test, store, row, tries - 1) : unjudgedRun(whose, thrown);
+    if (thrown instanceof JournalError) return unjudgedRun(whose, thrown);
+    throw thrown;
   }
 }
 

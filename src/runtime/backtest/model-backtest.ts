@@ -5,7 +5,7 @@ import { roundUsd } from "../../core/state/budget.ts";
 import type { Charge } from "../../model/settings.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import type { Validator } from "../../util/validator.ts";
-import { unlessGone } from "../io/load-row.ts";
+import { unlessGone } from "../errors.ts";
 import type { ChangedTurn, ModelCost, ModelReport, UnjudgedTurn } from "./model-report.ts";
 import { hasSameCalls, replyOf, total } from "./model-report.ts";
 import { type BacktestedRun, reasonToReport } from "./report.ts";

@@ -3,20 +3,21 @@
 import type { CompiledAgent } from "../../agent/compile.ts";
 import { Session } from "../../core/machine/session.ts";
 import type { Status } from "../../core/state/status.ts";
+import { LIVE } from "../../core/state/status.ts";
 import { decisionFor } from "../../core/upgrade/decide.ts";
 import { type CheckOutcome, dryRun, type Forecast } from "../../core/upgrade/dry-run.ts";
 import { FORMATS, type JournalError } from "../../journal/commit.ts";
-import { giveWay } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { Reads } from "../driver/reads.ts";
-import { isLeased, unlessGone } from "../io/load-row.ts";
-import type { Holdable, IntactRun } from "../io/load-run.ts";
+import { unlessGone } from "../errors.ts";
+import { inBatches, listRows } from "../io/load-row.ts";
+import type { Holdable } from "../io/load-run.ts";
 import { loadRun } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
-import { LIVE, pages } from "../queries/listing.ts";
+import { isLeased } from "../io/row.ts";
 
 export { CHECK_OUTCOMES, type CheckOutcome } from "../../core/upgrade/dry-run.ts";
 
@@ -61,22 +62,16 @@ export async function check(deps: Deps, options: CheckOptions): Promise<CheckRep
   const counts = { block: 0, stay: 0, release: 0, migrate: 0, replan: 0, ask: 0, continue: 0 };
   const runs: CheckedRun[] = [];
   let total = 0;
-  for await (const page of pages(deps.store, { status: LIVE })) {
-    const rows = page.filter((row) => !row.sealed && (!skipUnknown || deps.agents.has(row.agent)));
-    for (let at = 0; at < rows.length; at += AT_ONCE) {
-      // An embedded store never waits, and the leases that this runtime holds must still be renewed.
-      await giveWay(deps.clock);
-      if (signal?.aborted || deps.closing.stopped) {
-        throw new KeelsonError("CHECK_ABORTED", `The check was stopped after ${total} runs. Run it again.`);
-      }
-      for (const run of await Promise.all(
-        rows.slice(at, at + AT_ONCE).map((row) => checkRun({ ...deps, store: deps.store.of(row.tenant) }, row)),
-      )) {
-        if (!run) continue;
-        total++;
-        if (counts[run.outcome]++ < KEPT) runs.push(run);
-        onRun?.(run);
-      }
+  const wanted = (row: Row): boolean => !row.sealed && (!skipUnknown || deps.agents.has(row.agent));
+  for await (const rows of inBatches(deps.clock, listRows(deps.store, { status: LIVE }), AT_ONCE, wanted)) {
+    if (signal?.aborted || deps.closing.stopped)
+      throw new KeelsonError("CHECK_ABORTED", `The check was stopped after ${total} runs. Run it again.`);
+    const checked = rows.map((row) => checkRun({ ...deps, store: deps.store.of(row.tenant) }, row));
+    for (const run of await Promise.all(checked)) {
+      if (!run) continue;
+      total++;
+      if (counts[run.outcome]++ < KEPT) runs.push(run);
+      onRun?.(run);
     }
   }
   return { ok: counts.block === 0, total, counts, runs };
@@ -111,7 +106,7 @@ function unreadable({ quarantine }: Row, { code, message, format }: JournalError
 export async function dryRunOf(
   deps: ReadDeps,
   agent: CompiledAgent,
-  { row, run, items, now, snapshots }: Holdable & IntactRun,
+  { row, run, items, now, snapshots }: Holdable,
 ): Promise<Forecast> {
   const reads = new Reads(deps, { run, snapshots }, agent);
   const secret = await deps.store.ready();

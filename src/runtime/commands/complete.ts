@@ -8,14 +8,15 @@ import { boundsOf } from "../../core/state/limits.ts";
 import { closedPastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { canonical, shortDigest } from "../../journal/canonical.ts";
-import { clip, KeelsonError } from "../../util/errors.ts";
+import { clip, hasCode, KeelsonError } from "../../util/errors.ts";
 import { toJson } from "../../util/json.ts";
 import { Validator } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
+import { moved } from "../errors.ts";
 import { intact, loadLatest, loadRun } from "../io/load-run.ts";
 import { recordAfterEnd } from "../io/write-after-end.ts";
 import type { Log } from "../log.ts";
-import { getRun, MOVED, type Run, viewOf, withChildren } from "../queries/run-view.ts";
+import { getRun, type Run, viewOf, withChildren } from "../queries/run-view.ts";
 import { type By, checkedOutput, signatureOf } from "./answers.ts";
 import { type InboxDeps, post, writable } from "./inbox.ts";
 
@@ -60,8 +61,8 @@ export async function complete(deps: Deps, id: string, idempotencyKey: string, g
   if (run.ending) {
     if (await store.wasPosted(id, key)) return viewOf(stored);
     const news = error === undefined && call.effect !== "read" && (kind === "lateWrite" || !hasWritten(call));
-    if (!news) throw ended(id);
-    if (!(await recordAfterEnd(store, run, call))) throw new KeelsonError(MOVED.code, MOVED.message);
+    if (!news) throw needsNoResult(id);
+    if (!(await recordAfterEnd(store, run, call))) throw moved();
     throw unrecorded(deps, id, call.tool, idempotencyKey);
   }
   if (kind === "ignored") throw alreadySettled(idempotencyKey);
@@ -70,7 +71,7 @@ export async function complete(deps: Deps, id: string, idempotencyKey: string, g
   try {
     await post(deps, stored, key, item);
   } catch (thrown) {
-    if (thrown instanceof KeelsonError && thrown.code === "RUN_ENDED") return complete(deps, id, idempotencyKey, given);
+    if (hasCode(thrown, "RUN_ENDED")) return complete(deps, id, idempotencyKey, given);
     throw thrown;
   }
   return standingAfter(deps, id, item);
@@ -89,7 +90,7 @@ async function standingAfter({ store }: Deps, id: string, mine: Completion): Pro
 
 async function whyNoCall({ store }: Deps, id: string, idempotencyKey: string): Promise<KeelsonError> {
   const { run } = intact(await loadRun(store, id, "past"));
-  if (hadCall(run, idempotencyKey)) return run.ending ? ended(id) : alreadySettled(idempotencyKey);
+  if (hadCall(run, idempotencyKey)) return run.ending ? needsNoResult(id) : alreadySettled(idempotencyKey);
   return new KeelsonError(
     "CALL_NOT_FOUND",
     `Run ${id} knows no call that was sent under the key ${idempotencyKey}, so nothing was recorded. ` +
@@ -111,7 +112,7 @@ function alreadySettled(idempotencyKey: string): KeelsonError {
   );
 }
 
-function ended(id: string): KeelsonError {
+function needsNoResult(id: string): KeelsonError {
   return new KeelsonError("RUN_ENDED", `Run ${id} has ended, and needs no result. Do not send this one again.`);
 }
 

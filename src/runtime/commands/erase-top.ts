@@ -5,12 +5,11 @@ import { hasEnded } from "../../core/state/status.ts";
 import type { Item } from "../../journal/inbox.ts";
 import { entryOf, since } from "../driver/originals.ts";
 import { latestOf } from "../driver/relatives.ts";
-import { NO_COMMITS } from "../io/load-row.ts";
+import { listRows, NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
 import { familyLabel } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { pages } from "../queries/listing.ts";
 
 /** `row` is missing if the run has been erased before. With `ifUnchanged`, a run that has been claimed since is kept. */
 export async function eraseTop(
@@ -42,8 +41,8 @@ async function tell(store: StoreClient, original: string, news: readonly [string
 
 async function forksOf(store: StoreClient, family: string): Promise<Row[]> {
   const forks: Row[] = [];
-  for await (const rows of pages(store, { labels: familyLabel(family) }))
-    forks.push(...rows.filter(({ tenant }) => tenant === store.tenant));
+  for await (const row of listRows(store, { labels: familyLabel(family) }))
+    if (row.tenant === store.tenant) forks.push(row);
   return forks;
 }
 

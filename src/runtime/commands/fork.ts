@@ -9,7 +9,6 @@ import { applyChecked } from "../../core/state/inbox-item.ts";
 import { pastOf } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
-import { spendingOfStart } from "../../core/state/spending.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
 import { messageIdsIn } from "../../journal/inbox.ts";
 import type { Usage } from "../../journal/terms.ts";
@@ -21,22 +20,21 @@ import { agentOf } from "../agents.ts";
 import { firstCommitOf } from "../driver/first-commit.ts";
 import { entryOf, type Since, since } from "../driver/originals.ts";
 import type { ReadDeps } from "../driver/reads.ts";
+import { ended, gone, moved } from "../errors.ts";
 import { JournalReader } from "../io/journal-reader.ts";
 import { recall } from "../io/load-past.ts";
-import { gone, load, NO_COMMITS } from "../io/load-row.ts";
+import { load, NO_COMMITS } from "../io/load-row.ts";
 import { checkedItems } from "../io/load-run.ts";
 import { NewJournal } from "../io/new-journal.ts";
 import type { Row } from "../io/row.ts";
-import { familyLabel } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { mostWholeBytes, tooLargeToHold } from "../io/whole-value.ts";
 import type { Run } from "../queries/run-view.ts";
-import { getRun, MOVED } from "../queries/run-view.ts";
+import { getRun } from "../queries/run-view.ts";
 import type { Found } from "../queries/turn-start.ts";
 import { type Point, PointFinder, turnNotFound } from "../queries/turn-start.ts";
 import type { By } from "./answers.ts";
 import { dryRunOf } from "./check.ts";
-import { ended } from "./inbox.ts";
 import { checkedIdentity, checkedRunId, startOf } from "./start.ts";
 
 export type ForkOptions = By & {
@@ -105,18 +103,9 @@ export async function forkAt(deps: ReadDeps, of: string, { id, by, branch }: Pla
     for (const entry of carriedOver(original, journal.run, found, replacing))
       journal.add({ at: now, entries: [entry] });
 
-  const { run, commits, shared, keys } = journal;
-  const fresh: NewRun = {
-    ...{ id, agent: started.agent, parent: null, priority: started.priority, head: run.head, commits, shared },
-    keys: [...new Set(keys)],
-    labels: { ...started.labels, ...familyLabel(fork.family) },
-    usage: [spendingOfStart(started)],
-    // What a restore lost of the original is lost to the fork too.
-    mark: row.mark,
-    original: of,
-    start: { status: "ready", due: true },
-  };
-  await expectRunnable(deps, run, row);
+  // What a restore lost of the original is lost to the fork too.
+  const fresh: NewRun = { ...journal.stored, mark: row.mark, original: of, start: { status: "ready", due: true } };
+  await expectRunnable(deps, journal.run, row);
   if (!(await store.create(fresh)).created) await expectSameFork(store, started);
   return getRun(store, id);
 }
@@ -160,7 +149,7 @@ type Read = {
 async function readOriginal(store: StoreClient, id: string, point: Point | undefined): Promise<Read> {
   const reader = await JournalReader.open(store, id);
   const { row } = reader.stored;
-  if (row.sealed) throw new KeelsonError(MOVED.code, MOVED.message);
+  if (row.sealed) throw moved();
   if (row.parent !== null) {
     const message = `Run ${id} is a sub-agent's, and cannot go on apart from its parent. Fork run ${row.parent} at the turn that started it.`;
     throw new KeelsonError("INVALID_ARGUMENT", message);

@@ -2,19 +2,18 @@ import { idleStatusOf } from "../../core/state/idle-status.ts";
 import { applyItem } from "../../core/state/inbox-item.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Store } from "../../stores/store.ts";
-import { KeelsonError } from "../../util/errors.ts";
+import { ended, gone, moved } from "../errors.ts";
 import type { Leases } from "../fleet/leases.ts";
-import { gone } from "../io/load-row.ts";
 import type { IntactRun } from "../io/load-run.ts";
 import { intact, type LoadedRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { MOVED, type Run, viewOf } from "../queries/run-view.ts";
+import { type Run, viewOf } from "../queries/run-view.ts";
 
 export type InboxDeps = { readonly store: StoreClient; readonly leases: Leases };
 
 /** Throws unless the run can still be spoken to. */
 export function writable(stored: LoadedRun): IntactRun {
-  if (stored.row.sealed) throw new KeelsonError(MOVED.code, MOVED.message);
+  if (stored.row.sealed) throw moved();
   return intact(stored);
 }
 
@@ -33,14 +32,7 @@ export async function post(deps: InboxDeps, stored: IntactRun, key: string, item
 export function wasPosted(id: string, answer: Awaited<ReturnType<Store["post"]>>): boolean {
   if (answer === "duplicate") return false;
   if (answer === "ended") throw ended(id);
-  if (answer === "sealed") throw new KeelsonError(MOVED.code, MOVED.message);
+  if (answer === "sealed") throw moved();
   if (answer !== "posted") throw gone(id, answer);
   return true;
-}
-
-export function ended(id: string): KeelsonError {
-  return new KeelsonError(
-    "RUN_ENDED",
-    `Run ${id} has ended or been cancelled, so nothing was recorded. Start a new run.`,
-  );
 }

@@ -9,9 +9,9 @@ import { KeelsonError } from "../../util/errors.ts";
 import { ENDED } from "../driver/notices.ts";
 import { subscriptionOf } from "../driver/subscriptions.ts";
 import { expectNotMoving } from "../io/known-state.ts";
-import { isLeased, NO_COMMITS } from "../io/load-row.ts";
+import { listRows, NO_COMMITS } from "../io/load-row.ts";
+import { isLeased } from "../io/row.ts";
 import type { StoreConnection } from "../io/store-connection.ts";
-import { pages } from "../queries/listing.ts";
 
 export type MoveReport = {
   /** How many runs this call copied. A call that finishes an earlier one counts only the rest. */
@@ -123,21 +123,19 @@ function hasNothingYet({ movedFrom }: StoreState): boolean {
 
 /** A run that is claimed after this look is fenced by the seal, as if its worker had died. */
 async function expectIdle(store: StoreConnection): Promise<void> {
-  for await (const rows of pages(store.of(null), { status: ["running"] })) {
-    const held = rows.find((row) => isLeased(row, store.time.earliest()));
-    if (!held) continue;
+  for await (const row of listRows(store.of(null), { status: ["running"] })) {
+    if (!isLeased(row, store.time.earliest())) continue;
     throw new KeelsonError(
       "RUN_BUSY",
-      `A worker holds run ${held.id}, so nothing was moved. Stop the workers, and move again.`,
+      `A worker holds run ${row.id}, so nothing was moved. Stop the workers, and move again.`,
     );
   }
 }
 
 async function sharedId(from: StoreConnection, to: StoreConnection): Promise<string | undefined> {
   if ((await to.contents({ part: "runs", after: null })).last === null) return undefined;
-  for await (const rows of pages(from.of(null), {})) {
-    for (const { id, tenant } of rows) if ((await to.of(tenant).load(id, NO_COMMITS)) !== "missing") return id;
-  }
+  for await (const { id, tenant } of listRows(from.of(null), {}))
+    if ((await to.of(tenant).load(id, NO_COMMITS)) !== "missing") return id;
   return undefined;
 }
 

@@ -1,14 +1,15 @@
 // A chat's edit: a fork that takes its original's place. Storing the fork is the one step that decides, and of rivals who
 // want the same id, one wins. A crash before that leaves the original interrupted. After it, the fork's driver cancels it.
 
-import { KeelsonError } from "../../util/errors.ts";
+import { hasCode, KeelsonError } from "../../util/errors.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { takeOver } from "../driver/take-over.ts";
+import { ended } from "../errors.ts";
 import { intact, loadLatest } from "../io/load-run.ts";
 import type { Replacement } from "../queries/chat-state.ts";
 import { getRun } from "../queries/run-view.ts";
 import { checkedTask, forkAt } from "./fork.ts";
-import { ended, writable } from "./inbox.ts";
+import { writable } from "./inbox.ts";
 import { cancel, checkedMessage, interrupt, type SteeringDeps } from "./steering.ts";
 
 export async function replace(deps: ReadDeps & SteeringDeps, of: string, wanted: Replacement): Promise<void> {
@@ -31,6 +32,6 @@ export async function replace(deps: ReadDeps & SteeringDeps, of: string, wanted:
   await takeOver(deps.store, intact(await loadLatest(deps.store, id)).run, by);
   // The cancel has been posted. This passes it on to the children, and ends a run that nobody holds.
   await cancel(deps, of, { by }).catch((thrown) => {
-    if (thrown?.code !== "RUN_ENDED" && thrown?.code !== "RUN_DELETED") throw thrown;
+    if (!hasCode(thrown, "RUN_ENDED", "RUN_DELETED")) throw thrown;
   });
 }

@@ -1,11 +1,10 @@
-import { hasEnded } from "../../core/state/status.ts";
+import { hasEnded, LIVE } from "../../core/state/status.ts";
 import { awaitsParent } from "../../stores/rows.ts";
 import { Validator } from "../../util/validator.ts";
-import { load, NO_COMMITS } from "../io/load-row.ts";
+import { listRows, load, NO_COMMITS, withDescendants } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
-import { LIVE, pages } from "../queries/listing.ts";
 import { type By, signatureOf } from "./answers.ts";
 
 export type ConfirmOptions = By & {
@@ -58,16 +57,12 @@ export async function confirmRestore(
     const answer = await store.of(row.tenant).post(row.id, key, { kind: "confirmed", by, madeAt }, true, true);
     if (answer === "posted") cleared.push(row.id);
   }
-  async function clearFamily(row: Row): Promise<void> {
-    await clear(row);
-    for await (const children of pages(store.of(row.tenant), { parent: row.id }))
-      for (const child of children) await clearFamily(child);
-  }
-  for (const { view, id } of named) await clearFamily((await load(view, id, NO_COMMITS)).row);
+  for (const { view, id } of named)
+    for await (const row of withDescendants(view, (await load(view, id, NO_COMMITS)).row)) await clear(row);
   // A run that is still marked may start a marked child behind the walk.
   for (let before = -1; lossless && cleared.length > before; ) {
     before = cleared.length;
-    for await (const rows of pages(store, { status: LIVE })) for (const row of rows) await clear(row);
+    for await (const row of listRows(store, { status: LIVE })) await clear(row);
   }
   log({ level: "info", event: "restore.confirmed", by, cleared: cleared.length });
   return { confirmed: restored !== null, cleared };

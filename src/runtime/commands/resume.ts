@@ -2,7 +2,7 @@
 
 import type { CompiledAgent } from "../../agent/compile.ts";
 import { SHORT_DELAY_MS } from "../../core/state/limits.ts";
-import { hasEnded } from "../../core/state/status.ts";
+import { hasEnded, LIVE } from "../../core/state/status.ts";
 import type { Clock } from "../../util/clock.ts";
 import { sleep } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
@@ -13,13 +13,14 @@ import { agentOf } from "../agents.ts";
 import { CHILDREN_AT_ONCE } from "../driver/children.ts";
 import type { DriveRun, DriveRunOptions } from "../driver/drive-run.ts";
 import { WITHOUT_CODE } from "../driver/drive-run.ts";
+import { gone, moved } from "../errors.ts";
 import type { Leases } from "../fleet/leases.ts";
-import { gone, isLeased, load, NO_COMMITS } from "../io/load-row.ts";
+import { listRows, load, NO_COMMITS } from "../io/load-row.ts";
 import { loadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
+import { isLeased } from "../io/row.ts";
 import type { RunEvent } from "../queries/events.ts";
-import { LIVE, pages } from "../queries/listing.ts";
-import { getRun, MOVED, type Run, viewOf, withChildren } from "../queries/run-view.ts";
+import { getRun, type Run, viewOf, withChildren } from "../queries/run-view.ts";
 import type { StartDeps } from "./start.ts";
 import { create, type StartOptions } from "./start.ts";
 
@@ -120,8 +121,7 @@ async function linesOf(deps: Deps, run: Run): Promise<Line[]> {
   const concurrency = concurrencyOf(deps, run);
   if (concurrency.size === 0) return [{ most: Infinity, ids: run.children }];
   const live = new Map<string, Row>();
-  for await (const rows of pages(deps.store, { parent: run.id, status: LIVE }))
-    for (const row of rows) live.set(row.id, row);
+  for await (const row of listRows(deps.store, { parent: run.id, status: LIVE })) live.set(row.id, row);
   // One whose process died still has its place, for which the others would wait.
   const held = (id: string): number => Number(live.get(id)?.status === "running");
   const ordered = run.children.toSorted((a, b) => held(b) - held(a));
@@ -143,7 +143,7 @@ async function resumeAlone(deps: Deps, id: string, drive: Drive): Promise<Run> {
     const run = await alone(deps, id);
     if (hasEnded(run.status) || row.sealed) return run;
   }
-  if (row.sealed) throw new KeelsonError(MOVED.code, MOVED.message);
+  if (row.sealed) throw moved();
   const agent = agentOf(deps.agents, row.agent, row.parent === null ? undefined : id);
   await deps.presence.expectCurrent(agent.name, stopper.signal);
 
@@ -155,7 +155,7 @@ async function resumeAlone(deps: Deps, id: string, drive: Drive): Promise<Run> {
       expectCheckpoint(row, expect);
       const claim = await store.claim(id, explicit);
       if (!("row" in claim)) throw gone(id, claim.kind);
-      if (claim.kind === "sealed") throw new KeelsonError(MOVED.code, MOVED.message);
+      if (claim.kind === "sealed") throw moved();
       ({ row, now } = claim);
       if (claim.kind === "claimed") {
         // The run that the caller meant to wake may have woken and suspended again meanwhile.

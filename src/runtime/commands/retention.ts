@@ -2,13 +2,13 @@ import { type EndedStatus, hasEnded } from "../../core/state/status.ts";
 import type { StoreState } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
+import { hasCode } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
 import { subscriptionOf } from "../driver/subscriptions.ts";
-import { load, NO_COMMITS } from "../io/load-row.ts";
+import { findRow, listRows, load, NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { pages } from "../queries/listing.ts";
 import { eraseTop, tellForks } from "./erase-top.ts";
 import type { InboxDeps } from "./inbox.ts";
 
@@ -41,15 +41,13 @@ export async function prune(
   const counts = { completed: 0, failed: 0, cancelled: 0 };
   const told = new Set<string>();
   const query = { status: ["completed", "failed", "cancelled"], agent, updatedBefore: now + 1 - olderThanMs } as const;
-  for await (const rows of pages(deps.store, query)) {
-    for (const row of rows) {
-      await giveWay(deps.clock);
-      const store = deps.store.of(row.tenant);
-      if (isUntold(row, state, now)) continue;
-      // Only the journal can vouch that the run has ended.
-      if (!(await tryLoadLatest(store, row.id))?.run?.ending || (await parentIsLive(store, row))) continue;
-      if (dryRun || (await eraseEnded(store, row, told))) counts[row.status as EndedStatus]++;
-    }
+  for await (const row of listRows(deps.store, query)) {
+    await giveWay(deps.clock);
+    const store = deps.store.of(row.tenant);
+    if (isUntold(row, state, now)) continue;
+    // Only the journal can vouch that the run has ended.
+    if (!(await tryLoadLatest(store, row.id))?.run?.ending || (await parentIsLive(store, row))) continue;
+    if (dryRun || (await eraseEnded(store, row, told))) counts[row.status as EndedStatus]++;
   }
   return { dryRun, total: counts.completed + counts.failed + counts.cancelled, counts };
 }
@@ -59,11 +57,11 @@ async function eraseEnded(store: StoreClient, row: Row, told: Set<string>): Prom
   told.delete(store.addressOf(row.id));
   if (row.parent === null) return eraseTop(store, row.id, row, true);
   for (let above: string | null = row.parent; above !== null && !told.has(store.addressOf(above)); ) {
-    const stored = await store.load(above, NO_COMMITS);
-    if (typeof stored === "string" || !hasEnded(stored.row.status)) break;
-    if (stored.row.parent === null) await tellForks(store, stored.row);
+    const ancestor = await findRow(store, above);
+    if (!ancestor || !hasEnded(ancestor.status)) break;
+    if (ancestor.parent === null) await tellForks(store, ancestor);
     told.add(store.addressOf(above));
-    above = stored.row.parent;
+    above = ancestor.parent;
   }
   return store.erase(row.id, { ifEpoch: row.epoch });
 }
@@ -76,8 +74,8 @@ function isUntold({ parent, agent, wakeAt, leaseUntil }: Row, state: StoreState,
 
 /** It may have yet to read this run's result. */
 async function parentIsLive(store: StoreClient, { parent }: Row): Promise<boolean> {
-  const stored = parent === null ? "missing" : await store.load(parent, NO_COMMITS);
-  return typeof stored !== "string" && !hasEnded(stored.row.status);
+  const row = parent === null ? undefined : await findRow(store, parent);
+  return row !== undefined && !hasEnded(row.status);
 }
 
 /** Erases a run and its descendants, whose tasks are made of its content. Repeating it finishes a cut-short call. */
@@ -86,7 +84,7 @@ export async function deleteRun(deps: InboxDeps, id: string): Promise<void> {
   const row = await load(store, id, NO_COMMITS).then(
     ({ row }) => row,
     (thrown) => {
-      if (thrown?.code !== "RUN_DELETED") throw thrown;
+      if (!hasCode(thrown, "RUN_DELETED")) throw thrown;
       return undefined;
     },
   );
@@ -97,14 +95,12 @@ export async function deleteRun(deps: InboxDeps, id: string): Promise<void> {
 }
 
 async function eraseDescendants(deps: InboxDeps, id: string): Promise<void> {
-  for await (const children of pages(deps.store, { parent: id })) {
-    for (const child of children) {
-      // Descendants go first. An erased run is in no list, so after a crash its children could not be found.
-      await eraseDescendants(deps, child.id);
-      await erase(deps, child.id);
-      // Until it was erased, it could start more.
-      await eraseDescendants(deps, child.id);
-    }
+  for await (const child of listRows(deps.store, { parent: id })) {
+    // Descendants go first. An erased run is in no list, so after a crash its children could not be found.
+    await eraseDescendants(deps, child.id);
+    await erase(deps, child.id);
+    // Until it was erased, it could start more.
+    await eraseDescendants(deps, child.id);
   }
 }
 

@@ -10,7 +10,7 @@ import type { Budget } from "../../journal/terms.ts";
 import { newRow } from "../../stores/rows.ts";
 import type { Labels, LoadPage, NewRun, Transaction } from "../../stores/store.ts";
 import { MOST_PRIORITY } from "../../stores/turns.ts";
-import { KeelsonError, sentence } from "../../util/errors.ts";
+import { hasCode, KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, own, toJson } from "../../util/json.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
@@ -57,7 +57,7 @@ export async function create(
   try {
     identity = { ...given, ...(await parseTask(agent, task)) };
   } catch (thrown) {
-    const refused = thrown instanceof KeelsonError && thrown.code === "INVALID_TASK";
+    const refused = hasCode(thrown, "INVALID_TASK");
     if (refused && options.id && (await isRedelivery(deps, agent, given, task, firstCommit))) return { id: given.id };
     throw thrown;
   }

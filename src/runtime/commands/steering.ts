@@ -5,7 +5,7 @@ import { checkedBudget, checkedLimits } from "../../agent/figures.ts";
 import { charged } from "../../core/state/budget.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import type { ControlState } from "../../core/state/run.ts";
-import { hasEnded } from "../../core/state/status.ts";
+import { hasEnded, LIVE } from "../../core/state/status.ts";
 import { digestOf } from "../../journal/canonical.ts";
 import type { Item } from "../../journal/inbox.ts";
 import { messageKey } from "../../journal/inbox.ts";
@@ -18,13 +18,14 @@ import type { Agents } from "../agents.ts";
 import { CHILDREN_AT_ONCE, PARENT_CANCELLED, PARENT_INTERRUPTED } from "../driver/children.ts";
 import type { DriveRun } from "../driver/drive-run.ts";
 import { WITHOUT_CODE } from "../driver/drive-run.ts";
+import { ended, moved } from "../errors.ts";
+import { listRows } from "../io/load-row.ts";
 import { loadLatest, tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { LIVE, pages } from "../queries/listing.ts";
-import { getRun, MOVED, type Run, viewOf, withChildren } from "../queries/run-view.ts";
+import { getRun, type Run, viewOf, withChildren } from "../queries/run-view.ts";
 import { type By, signatureOf } from "./answers.ts";
 import type { InboxDeps } from "./inbox.ts";
-import { ended, post, wasPosted, writable } from "./inbox.ts";
+import { post, wasPosted, writable } from "./inbox.ts";
 
 type Deps = InboxDeps & { readonly agents: Agents; readonly driveRun: DriveRun };
 
@@ -93,12 +94,11 @@ async function tellDescendants(deps: Deps, run: ControlState, key: string): Prom
 }
 
 async function* liveDescendants(store: StoreClient, parent: string): AsyncGenerator<string> {
-  for await (const rows of pages(store, { parent, status: LIVE })) {
+  for await (const { id, epoch } of listRows(store, { parent, status: LIVE })) {
     // One that has never been claimed reads its ancestors later in any case, and is its parent's to wake.
-    for (const { id } of rows.filter(({ epoch }) => epoch > 0)) {
-      yield id;
-      yield* liveDescendants(store, id);
-    }
+    if (epoch === 0) continue;
+    yield id;
+    yield* liveDescendants(store, id);
   }
 }
 
@@ -189,7 +189,7 @@ export async function cancel(deps: Deps, id: string, options: By & { readonly re
   validator.object(options, ["by", "reason"]);
   const signature = signatureOf(options, validator);
   const stored = await loadLatest(deps.store, id);
-  if (stored.row.sealed) throw new KeelsonError(MOVED.code, MOVED.message);
+  if (stored.row.sealed) throw moved();
   if (stored.run?.ending?.status === "cancelled") return viewOf(stored);
   const item: Item = { kind: "cancel", ...signature, madeAt: stored.now };
   if (stored.run?.ending) throw ended(id);
@@ -217,11 +217,9 @@ async function cancelChildren(deps: Deps, id: string, cancel: Item): Promise<voi
   const { store } = deps;
   // Children are listed after the post, because one that is created later is never woken.
   const children: string[] = [];
-  for await (const rows of pages(store, { parent: id, status: LIVE })) {
-    for (const { id: child, quarantine } of rows) {
-      await store.post(child, "cancel", cancel, quarantine === null);
-      children.push(child);
-    }
+  for await (const { id: child, quarantine } of listRows(store, { parent: id, status: LIVE })) {
+    await store.post(child, "cancel", cancel, quarantine === null);
+    children.push(child);
   }
   await mapAtMost(CHILDREN_AT_ONCE, children, (child) => followThrough(deps, child));
 }

@@ -7,18 +7,17 @@ import { sharedTextOf } from "../../journal/packing.ts";
 import type { PastWrite } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import { Validator } from "../../util/validator.ts";
-import { forbidden } from "../forbidden.ts";
+import { forbidden, gone, MOVED } from "../errors.ts";
 import { type ExportedRun, endLine, readExport, sharedLine } from "../io/export-file.ts";
 import { JournalReader } from "../io/journal-reader.ts";
-import { gone, NO_COMMITS } from "../io/load-row.ts";
+import { load, NO_COMMITS, withDescendants } from "../io/load-row.ts";
 import { checkedItems } from "../io/load-run.ts";
+import { newRunOf } from "../io/new-journal.ts";
 import { pastWritesOf, topOf } from "../io/past-writes.ts";
-import { familyLabel } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { gather, mostWholeBytes, tooLargeToHold } from "../io/whole-value.ts";
 import { keysAfterEnd, writesAfterEnd } from "../io/write-after-end.ts";
-import { family } from "../queries/listing.ts";
-import { getRun, MOVED, type Run } from "../queries/run-view.ts";
+import { getRun, type Run } from "../queries/run-view.ts";
 
 /** The run, then its descendants. */
 export async function exportRun(store: StoreClient, id: string, options: object): Promise<string> {
@@ -33,7 +32,7 @@ export async function exportRun(store: StoreClient, id: string, options: object)
 /** Each line is checked before it is given, and ends in a line break. */
 export async function* exportLines(store: StoreClient, id: string): AsyncGenerator<string, void> {
   const members: string[] = [];
-  for await (const member of family(store, id)) members.push(member);
+  for await (const row of withDescendants(store, (await load(store, id, NO_COMMITS)).row)) members.push(row.id);
   for (const [at, member] of members.entries()) {
     const reader = await JournalReader.open(store, member);
     const given = new Set<string>();
@@ -178,28 +177,12 @@ async function isStored(store: StoreClient, { run, commits }: ExportedRun): Prom
 }
 
 async function add(store: StoreClient, exported: ExportedRun, pastWrites: readonly PastWrite[]): Promise<void> {
-  const { run, commits, shared, keys, usage } = exported;
-  const { id, agent, labels, parent } = run.started;
+  const { run } = exported;
   // A child that has not begun is its parent's to wake, since the parent may have been cancelled.
-  const due = !run.ending && !(parent && run.head.seq === 1);
+  const due = !run.ending && !(run.started.parent && run.head.seq === 1);
   const start = { status: idleStatusOf(run, store.time.earliest()).status, due };
   // Another store may have taken the same export, and gone on from it.
   const mark = { at: store.time.earliest(), quiet: true };
-  const { head } = run;
-  const added = await store.create({
-    id,
-    agent,
-    labels: { ...labels, ...familyLabel(run.started.fork?.family) },
-    parent: parent?.id ?? null,
-    head,
-    commits,
-    start,
-    priority: run.started.priority,
-    mark,
-    pastWrites,
-    usage,
-    shared,
-    keys: [...new Set(keys)],
-  });
+  const added = await store.create({ ...newRunOf(exported), start, mark, pastWrites });
   if (!added.created) await isStored(store, exported);
 }

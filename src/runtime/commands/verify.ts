@@ -6,14 +6,14 @@ import { damaged, JournalError } from "../../journal/commit.ts";
 import { Texts } from "../../journal/packing.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
+import { unlessGone } from "../errors.ts";
 import type { Verification } from "../io/export-file.ts";
-import { JournalReader, LATEST_SNAPSHOT } from "../io/journal-reader.ts";
+import { confirmingDamage, JournalReader, LATEST_SNAPSHOT } from "../io/journal-reader.ts";
 import { readPast } from "../io/load-past.ts";
-import { load, NO_COMMITS, unlessGone } from "../io/load-row.ts";
+import { listRows, load, NO_COMMITS } from "../io/load-row.ts";
 import { checkedItems } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { faultOf } from "../log.ts";
-import { pages } from "../queries/listing.ts";
 
 export async function verify(
   { store, clock }: { readonly store: StoreClient; readonly clock: Clock },
@@ -23,21 +23,15 @@ export async function verify(
   // What this process has read before says nothing of what the store has now.
   const texts = new Texts();
   let total = 0;
-  for await (const rows of id === undefined ? pages(store, {}) : [[(await load(store, id, NO_COMMITS)).row]]) {
-    for (const row of rows) {
-      try {
-        // As in `loadRun`, damage is believed only when a second reading finds it too.
-        const verified = verifyRun(store.of(row.tenant), row.id, texts).catch((thrown) =>
-          thrown instanceof JournalError ? verifyRun(store.of(row.tenant), row.id, texts) : Promise.reject(thrown),
-        );
-        if (await unlessGone(verified)) total++;
-      } catch (thrown) {
-        if (!(thrown instanceof JournalError)) throw thrown;
-        problems.push({ id: row.id, ...(row.tenant !== null && { tenant: row.tenant }), reason: faultOf(thrown) });
-        total++;
-      }
-      await giveWay(clock);
+  for await (const row of id === undefined ? listRows(store, {}) : [(await load(store, id, NO_COMMITS)).row]) {
+    try {
+      if (await unlessGone(confirmingDamage(() => verifyRun(store.of(row.tenant), row.id, texts)))) total++;
+    } catch (thrown) {
+      if (!(thrown instanceof JournalError)) throw thrown;
+      problems.push({ id: row.id, ...(row.tenant !== null && { tenant: row.tenant }), reason: faultOf(thrown) });
+      total++;
     }
+    await giveWay(clock);
   }
   return { ok: problems.length === 0, total, problems };
 }

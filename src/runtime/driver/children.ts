@@ -6,10 +6,8 @@ import { familyOf } from "../../core/state/claim.ts";
 import { pastOf } from "../../core/state/past.ts";
 import { type Places, poolsOf } from "../../core/state/pool.ts";
 import type { RunState } from "../../core/state/run.ts";
-import { spendingOfStart } from "../../core/state/spending.ts";
 import { hasEnded } from "../../core/state/status.ts";
-import { encodeCommit, NO_HEAD } from "../../journal/commit.ts";
-import type { ChildWrite, Entry, EntryOf } from "../../journal/entry.ts";
+import type { ChildWrite, EntryOf } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { ACTED, listChildWrites } from "../../model/finished-writes.ts";
@@ -18,12 +16,15 @@ import { invariant, messageOf } from "../../util/errors.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { mapAtMost } from "../../util/map-at-most.ts";
 import type { Agents } from "../agents.ts";
+import { unlessGone } from "../errors.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import type { Leases } from "../fleet/leases.ts";
-import { isPlaceholder, NO_COMMITS, unlessGone } from "../io/load-row.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import { loadRun } from "../io/load-run.ts";
+import { NewJournal } from "../io/new-journal.ts";
+import { isPlaceholder } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { type FirstCommit, firstCommitOf, taskOf } from "./first-commit.ts";
+import { firstCommitOf, taskOf } from "./first-commit.ts";
 import { fillPlaces } from "./places.ts";
 import { activeDescendantsOf } from "./relatives.ts";
 import { refusalOf, resultOf } from "./results.ts";
@@ -130,7 +131,7 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
       ...(pools.length > 0 && { pools }),
     },
   };
-  let first: FirstCommit;
+  let first: NewJournal;
   try {
     const limits = { ...agent.limits, childDepth: Math.min(agent.limits.childDepth, run.limits.childDepth) };
     first = await firstCommitOf(deps, { ...agent, limits }, identity);
@@ -163,37 +164,13 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
   const now = deps.store.time.earliest();
   const agent = run.revision.tools[call.tool]?.agent ?? call.tool;
   const { tenant, labels, limits, revision, instructions } = run.started;
-  const entries: Entry[] = [
-    {
-      kind: "started",
-      id,
-      ...(tenant !== undefined && { tenant }),
-      agent,
-      task: null,
-      labels,
-      budget,
-      callerBudget: {},
-      limits,
-      revision,
-      instructions,
-      now,
-      parent: placeBelow(run),
-    },
+  const borrowed = { ...(tenant !== undefined && { tenant }), labels, limits, revision, instructions };
+  const { stored } = new NewJournal(
+    { kind: "started", ...borrowed, id, agent, task: null, budget, callerBudget: {}, now, parent: placeBelow(run) },
     { kind: "cancel", by: null, reason: NOT_STARTED },
     { kind: "cancelled" },
-  ];
-  const { text, head, shared } = encodeCommit(NO_HEAD, { at: now, entries, usage: {} });
-  await deps.store.create({
-    id,
-    agent,
-    parent: run.id,
-    labels,
-    head,
-    commits: [text],
-    shared,
-    usage: entries.flatMap((entry) => (entry.kind === "started" ? spendingOfStart(entry) : [])),
-    start: { status: "cancelled", due: false },
-  });
+  );
+  await deps.store.create({ ...stored, start: { status: "cancelled", due: false } });
   return tendChild(deps, parent, call);
 }
 

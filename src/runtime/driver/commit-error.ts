@@ -1,6 +1,6 @@
 import type { Head } from "../../journal/commit.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
-import { KeelsonError, messageOf } from "../../util/errors.ts";
+import { hasCode, KeelsonError, messageOf } from "../../util/errors.ts";
 
 /** A commit was not acknowledged. It may or may not have been stored; resuming the run finds out. */
 export class CommitError extends KeelsonError {
@@ -11,7 +11,7 @@ export class CommitError extends KeelsonError {
   readonly checkpoint: Head;
 
   constructor(runId: string, entries: readonly Entry[], checkpoint: Head, cause: unknown) {
-    const full = cause instanceof KeelsonError && cause.code === "STORE_FULL";
+    const full = hasCode(cause, "STORE_FULL");
     const message = `Commit ${checkpoint.seq} of run ${runId} could not be saved: ${messageOf(cause)} Nothing was done on the strength of it. Resume the run once the store is back.`;
     super(full ? "STORE_FULL" : "COMMIT_FAILED", message, { cause });
     this.runId = runId;

@@ -10,12 +10,12 @@ import { JournalError } from "../../journal/commit.ts";
 import type { Usage } from "../../journal/terms.ts";
 import { KeelsonError, messageOf, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
+import { unlessGone } from "../errors.ts";
 import { giveBack } from "../fleet/give-back.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
-import { unlessGone } from "../io/load-row.ts";
-import type { Holdable, IntactRun, Need, OnCommit } from "../io/load-run.ts";
+import type { Holdable, Need, OnCommit } from "../io/load-run.ts";
 import { type LoadedRun, loadRun } from "../io/load-run.ts";
-import { diesLoading, setAside } from "../io/set-aside.ts";
+import { diesLoading, setAside } from "../io/row.ts";
 import type { Log } from "../log.ts";
 import { faultOf } from "../log.ts";
 import { LeaseLost } from "./committer.ts";
@@ -83,7 +83,7 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
   const { agent, explicit, wake, slot, memory, onEvent, fresh } = options;
   if (diesLoading(lease.row)) throw setAside(lease.row);
   const secret = await deps.store.persist(() => deps.store.ready());
-  const load = (onCommit?: OnCommit): Promise<Holdable & IntactRun> =>
+  const load = (onCommit?: OnCommit): Promise<Holdable> =>
     loadHeld(deps, lease, agent ? "prompt" : "control", onCommit);
   const loaded = fresh
     ? { run: fresh, items: [], inboxRead: 0, snapshots: new SnapshotTaker() }
@@ -117,12 +117,7 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
   });
 }
 
-async function loadHeld(
-  { store }: Deps,
-  lease: HeldLease,
-  need: Need,
-  onCommit?: OnCommit,
-): Promise<Holdable & IntactRun> {
+async function loadHeld({ store }: Deps, lease: HeldLease, need: Need, onCommit?: OnCommit): Promise<Holdable> {
   const loaded = await store.persist(() => unlessGone(loadRun(store, lease.id, need, onCommit)));
   if (loaded?.row.epoch !== lease.epoch) throw new LeaseLost();
   if (loaded.error) throw loaded.error;

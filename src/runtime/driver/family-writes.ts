@@ -5,10 +5,10 @@ import type { FamilyWrites, WritesOfRun } from "../../core/state/past.ts";
 import { pastOf } from "../../core/state/past.ts";
 import { roughSize } from "../../util/json.ts";
 import { mapAtMost } from "../../util/map-at-most.ts";
+import { listRows } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { pages } from "../queries/listing.ts";
 
 /** Only other code can write under another key, so this bounds what is missed while two deploys work side by side. */
 const FRESH_MS = 1_000;
@@ -54,7 +54,7 @@ async function readBelow(
 ): Promise<void> {
   const begun = await store.persist(async () => {
     const all: Row[] = [];
-    for await (const rows of pages(store, { parent })) all.push(...rows.filter(({ head }) => head.seq > 1));
+    for await (const row of listRows(store, { parent })) if (row.head.seq > 1) all.push(row);
     return all;
   });
   const current = async (row: Row): Promise<WritesOfRun | undefined> =>

@@ -2,17 +2,13 @@ import { isDeepStrictEqual } from "node:util";
 import type { CompiledAgent } from "../../agent/compile.ts";
 import { runStage } from "../../agent/stages.ts";
 import { budgetFor } from "../../core/state/budget.ts";
-import { begin, endCommit } from "../../core/state/fold.ts";
 import { boundsOf } from "../../core/state/limits.ts";
-import type { RunState } from "../../core/state/run.ts";
-import { spendingOfStart } from "../../core/state/spending.ts";
-import { encodeCommit, FORMAT, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { filesIn, isFile } from "../../journal/file.ts";
-import type { NewRun } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { toJson } from "../../util/json.ts";
+import { NewJournal } from "../io/new-journal.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { StageRunner } from "./stage-runner.ts";
 
@@ -23,15 +19,12 @@ export type Identity = Pick<
   "id" | "task" | "sent" | "labels" | "callerBudget" | "priority" | "parent" | "schedule"
 >;
 
-/** A run's first commit, and the state that it amounts to. */
-export type FirstCommit = { readonly run: RunState; readonly stored: Omit<NewRun, "start"> };
-
 export function taskOf(task: Json, sent: Json): Pick<Identity, "task" | "sent"> {
   return isDeepStrictEqual(task, sent) ? { task } : { task, sent };
 }
 
-export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: Identity): Promise<FirstCommit> {
-  const { id, labels, task, callerBudget, parent } = identity;
+export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: Identity): Promise<NewJournal> {
+  const { task, callerBudget } = identity;
   const prompt = agent.config.prompt && (await promptOf(deps.stages, agent, task));
   const now = deps.store.time.earliest();
   const started: EntryOf<"started"> = {
@@ -47,24 +40,7 @@ export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: 
     ...(prompt && { prompt }),
     ...(agent.has.prices && { priced: true }),
   };
-  const { text, head, shared } = encodeCommit(NO_HEAD, { at: now, entries: [started], usage: {} });
-  const run = begin(started);
-  const usage = [spendingOfStart(started)];
-  endCommit(run, head, FORMAT, text);
-  return {
-    run,
-    stored: {
-      id,
-      agent: agent.name,
-      parent: parent?.id ?? null,
-      labels,
-      head,
-      commits: [text],
-      shared,
-      usage,
-      priority: identity.priority,
-    },
-  };
+  return new NewJournal(started);
 }
 
 /** A file of the task is recorded by its number, so that it is stored once. */

@@ -1,13 +1,13 @@
 // Releases a run that cannot be driven. It is blocked, unless it cannot be loaded and has been cancelled.
 
-import { hasEnded } from "../../core/state/status.ts";
+import { hasEnded, LIVE } from "../../core/state/status.ts";
 import type { Head } from "../../journal/commit.ts";
 import type { Release } from "../../stores/store.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
-import { isCancelledUnread } from "../io/set-aside.ts";
+import { listRows } from "../io/load-row.ts";
+import { isCancelledUnread } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { LIVE, pages } from "../queries/listing.ts";
 import { PARENT_CANCELLED } from "./children.ts";
 import { type Notifier, withNotices } from "./notices.ts";
 
@@ -47,8 +47,8 @@ export async function quarantine(
   const cancellable = lasting && !explicit && !hasEnded(row.status);
   if (cancellable && (await store.wasPosted(id, "cancel"))) {
     // Whoever posted the cancel may not have reached the children, and this run will never tend them again.
-    for await (const rows of pages(store, { parent: id, status: LIVE }))
-      for (const child of rows) await store.post(child.id, "cancel", PARENT_CANCELLED, true);
+    for await (const child of listRows(store, { parent: id, status: LIVE }))
+      await store.post(child.id, "cancel", PARENT_CANCELLED, true);
     const cause = reason.code === "RECOVERY_LOOP" ? "it killed its workers" : "its journal is damaged";
     const message = `Run ${id} was cancelled unread, because ${cause}. ${CANCELLED_UNREAD}`;
     // It stays due, in case this process dies before the parent has heard.

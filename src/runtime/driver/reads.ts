@@ -13,7 +13,7 @@ import type { Reason } from "../../util/errors.ts";
 import { invariant } from "../../util/errors.ts";
 import type { Agents } from "../agents.ts";
 import { completePast, recall } from "../io/load-past.ts";
-import { NO_COMMITS } from "../io/load-row.ts";
+import { findRow } from "../io/load-row.ts";
 import type { Outbox } from "../io/outbox.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { familyWritesOf } from "./family-writes.ts";
@@ -138,8 +138,8 @@ export class Reads {
 
   private async writes(identities: readonly string[]): Promise<Gives<"writes">> {
     const { store } = this.deps;
-    const [records, stored] = await Promise.all([store.writeRecords(identities), store.load(this.run.id, NO_COMMITS)]);
-    return { records, mark: typeof stored === "string" ? null : stored.row.mark };
+    const [records, row] = await Promise.all([store.writeRecords(identities), findRow(store, this.run.id)]);
+    return { records, mark: row?.mark ?? null };
   }
 
   private past(): Promise<void> {

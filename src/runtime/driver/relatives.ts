@@ -5,7 +5,8 @@ import { applyChecked } from "../../core/state/inbox-item.ts";
 import { pastOf } from "../../core/state/past.ts";
 import type { ControlState, RunState } from "../../core/state/run.ts";
 import { heldBytes } from "../../core/state/transcript.ts";
-import { NO_COMMITS, unlessGone } from "../io/load-row.ts";
+import { unlessGone } from "../errors.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import { loadRun } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 

@@ -3,8 +3,8 @@
 import type { ControlState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { messageKey } from "../../journal/inbox.ts";
+import { unlessGone } from "../errors.ts";
 import { JournalReader } from "../io/journal-reader.ts";
-import { unlessGone } from "../io/load-row.ts";
 import { checkedItems, tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 

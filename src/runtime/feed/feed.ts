@@ -7,9 +7,9 @@ import { DeltaSender } from "./delta-sender.ts";
 import { eventsOf, type Placed } from "./event.ts";
 import { reachedBy } from "./event-reader.ts";
 import { Heads } from "./heads.ts";
+import { Pacer } from "./pacer.ts";
 import type { PartialText } from "./partial-text.ts";
 import { type FeedParts, RunFeed, type Watcher } from "./run-feed.ts";
-import { Turns } from "./turns.ts";
 
 const TICK_MS = 100;
 /** A run is polled once in this many ticks, or more seldom if that would put over `ROWS_PER_TICK` of its pace in one. */
@@ -36,7 +36,7 @@ export class Feed {
     this.sender = new DeltaSender(store.connection, clock);
     this.reader = new DeltaReader(store.connection, clock);
     this.isHeld = isHeld;
-    this.parts = { store, clock, heads: new Heads(store.connection, clock), turns: new Turns(clock) };
+    this.parts = { store, clock, heads: new Heads(store.connection, clock), pacer: new Pacer(clock) };
   }
 
   join(address: string, position: number, untilRest: boolean): { readonly run: RunFeed; readonly watcher: Watcher } {

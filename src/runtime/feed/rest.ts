@@ -33,8 +33,8 @@ export class Descendants {
   private async childrenOf({ id, seq }: RunHead): Promise<readonly string[]> {
     const known = this.known.get(id);
     if (known?.seq === seq) return known.children;
-    const { store, turns } = this.parts;
-    const loaded = await store.persist(() => turns.read(() => tryLoadLatest(store, idOf(id))));
+    const { store, pacer } = this.parts;
+    const loaded = await store.persist(() => pacer.read(() => tryLoadLatest(store, idOf(id))));
     const children = loaded?.run ? liveChildren(loaded.run) : [];
     this.known.set(id, { seq, children });
     return children;

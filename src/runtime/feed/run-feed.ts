@@ -6,15 +6,15 @@ import type { RunEvent } from "./event.ts";
 import { EventReader, type Told } from "./event-reader.ts";
 import { EventWindow } from "./event-window.ts";
 import type { Heads } from "./heads.ts";
+import type { Pacer } from "./pacer.ts";
 import { PartialText } from "./partial-text.ts";
 import { Descendants, isIdle } from "./rest.ts";
-import type { Turns } from "./turns.ts";
 
 export type FeedParts = {
   readonly store: StoreClient;
   readonly clock: Clock;
   readonly heads: Heads;
-  readonly turns: Turns;
+  readonly pacer: Pacer;
 };
 
 /** One stream of events. It holds a position, and no events. */
@@ -216,7 +216,7 @@ export class RunFeed {
   }
 
   private async read(window: EventWindow): Promise<void> {
-    const { store, turns } = this.parts;
+    const { store, pacer } = this.parts;
     this.reading = window;
     let moment = 0;
     const attempt = async (): Promise<void> => {
@@ -232,7 +232,7 @@ export class RunFeed {
       if (head) this.saw({ moment, seq: head.seq, head });
     };
     try {
-      await store.persist(() => turns.read(attempt));
+      await store.persist(() => pacer.read(attempt));
     } catch (thrown) {
       for (const watcher of this.behind.keys())
         if (
@@ -277,7 +277,7 @@ export class RunFeed {
     for (const [watcher, resolve] of waiting) {
       if (which && !which(watcher)) continue;
       waiting.delete(watcher);
-      this.parts.turns.wake(resolve);
+      this.parts.pacer.wake(resolve);
     }
   }
 }

@@ -1,7 +1,7 @@
 import { isProgress } from "../../core/state/fold.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Row } from "../io/row.ts";
-import { diesLoading } from "../io/set-aside.ts";
+import { diesLoading } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { RunEvent } from "../queries/events.ts";
 import { giveBack } from "./give-back.ts";

@@ -3,10 +3,10 @@ import type { RunState } from "../../core/state/run.ts";
 import { heldBytes } from "../../core/state/transcript.ts";
 import type { Clock } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
+import { Slots } from "../../util/slots.ts";
 import type { OnCommit } from "../io/load-run.ts";
 import { Garbage } from "./garbage.ts";
 import type { HeldLease } from "./held-lease.ts";
-import { Slots } from "./slots.ts";
 
 const MiB = 1024 * 1024;
 /** A load holds a page of text before anything of it can be weighed. */

@@ -1,5 +1,6 @@
 import type { Clock } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
+import { Slots } from "../../util/slots.ts";
 import { Stopper } from "../../util/stopper.ts";
 import { withTimeout } from "../../util/timeout.ts";
 import type { Agents } from "../agents.ts";
@@ -17,7 +18,6 @@ import { LeftRuns } from "./left-runs.ts";
 import { Memory } from "./memory.ts";
 import { joinNeighbours } from "./neighbours.ts";
 import type { Presence } from "./presence.ts";
-import { Slots } from "./slots.ts";
 import { TimeSlices } from "./time-slices.ts";
 import type { WorkerBounds, WorkReport } from "./work-options.ts";
 

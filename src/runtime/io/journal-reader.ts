@@ -5,6 +5,7 @@ import { exchangeCount, forgetExchanges } from "../../core/state/transcript.ts";
 import type { Commit, Head } from "../../journal/commit.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import type { Texts } from "../../journal/packing.ts";
+import { hasCode } from "../../util/errors.ts";
 import { load } from "./load-row.ts";
 import type { Stored } from "./row.ts";
 import type { StoreClient } from "./store-client.ts";
@@ -22,6 +23,11 @@ const SLICE_CHARS = 256 * 1024;
 
 export function firstPage(store: StoreClient, id: string, snapshot: number): Promise<Stored> {
   return load(store, id, 0, { bytes: PAGE_BYTES, ...(snapshot > 0 && { snapshot }) });
+}
+
+/** A restore between two pages joins two histories, which looks like damage. Real damage is there the second time too. */
+export function confirmingDamage<T>(read: () => Promise<T>): Promise<T> {
+  return read().catch((thrown) => (hasCode(thrown, "JOURNAL_DAMAGED") ? read() : Promise.reject(thrown)));
 }
 
 /** Reads one run's journal from its store a page at a time, from its start or from a snapshot. */

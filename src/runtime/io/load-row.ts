@@ -1,25 +1,15 @@
-// A run as the store gives it, before anything is checked.
+// Runs as the store gives them, before anything is checked.
 
-import type { LoadPage } from "../../stores/store.ts";
-import { clip, KeelsonError } from "../../util/errors.ts";
+import { setImmediate } from "node:timers/promises";
+import type { ListQuery, LoadPage } from "../../stores/store.ts";
+import type { Clock } from "../../util/clock.ts";
+import { giveWay } from "../../util/clock.ts";
+import { gone } from "../errors.ts";
 import type { Row, Stored } from "./row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** As `after`, loads a run without its commits. */
 export const NO_COMMITS: number = 2 ** 31 - 1;
-
-export function gone(id: string, how: "missing" | "deleted"): KeelsonError {
-  const name = JSON.stringify(clip(String(id), 256));
-  return how === "missing"
-    ? new KeelsonError(
-        "RUN_NOT_FOUND",
-        `There is no run ${name} in this store. Check the id, the tenant and the store, or list the runs.`,
-      )
-    : new KeelsonError(
-        "RUN_DELETED",
-        `Run ${name} was deleted, and its id cannot be used again. Start a run with a new id.`,
-      );
-}
 
 export async function load(
   store: Pick<StoreClient, "load">,
@@ -33,22 +23,46 @@ export async function load(
   return stored;
 }
 
-/** A row that only holds the id of a child run that was never started. A real run cannot end in its first commit. */
-export function isPlaceholder({ parent, status, head, quarantine }: Row): boolean {
-  return parent !== null && status === "cancelled" && head.seq === 1 && quarantine === null;
+/** Undefined if the run does not exist. */
+export async function findRow(store: StoreClient, id: string): Promise<Row | undefined> {
+  const stored = await store.load(id, NO_COMMITS);
+  return typeof stored === "string" ? undefined : stored.row;
 }
 
-export function isLeased(row: Row, now: number): boolean {
-  return row.leaseUntil !== null && row.leaseUntil > now;
+/** Every matching row, newest first. The next page is fetched only once the caller is done with this one. */
+export async function* listRows(
+  store: StoreClient,
+  query: Omit<ListQuery, "limit" | "cursor">,
+): AsyncGenerator<Row, void> {
+  let cursor: string | undefined;
+  do {
+    // SQLite answers without yielding, so a long walk would keep this process from renewing its leases.
+    if (cursor !== undefined) await setImmediate();
+    const page = await store.list({ ...query, cursor, limit: 100 });
+    yield* page.rows;
+    cursor = page.cursor;
+  } while (cursor !== undefined);
 }
 
-/** Undefined if the run that is being read does not exist. */
-export async function unlessGone<T>(reading: Promise<T>): Promise<T | undefined> {
-  try {
-    return await reading;
-  } catch (thrown) {
-    if (thrown instanceof KeelsonError && (thrown.code === "RUN_NOT_FOUND" || thrown.code === "RUN_DELETED"))
-      return undefined;
-    throw thrown;
+/** The `wanted` rows, up to `size` at a time. Timers get their turn before each batch, so leases are still renewed. */
+export async function* inBatches(
+  clock: Clock,
+  rows: AsyncIterable<Row>,
+  size: number,
+  wanted: (row: Row) => boolean,
+): AsyncGenerator<Row[], void> {
+  const batch: Row[] = [];
+  for await (const row of rows) {
+    if (!wanted(row) || batch.push(row) < size) continue;
+    await giveWay(clock);
+    yield batch.splice(0);
   }
+  await giveWay(clock);
+  if (batch.length > 0) yield batch;
+}
+
+/** The run, then its descendants. A run's children are looked for only once the caller is done with that run. */
+export async function* withDescendants(store: StoreClient, row: Row): AsyncGenerator<Row, void> {
+  yield row;
+  for await (const child of listRows(store, { parent: row.id })) yield* withDescendants(store, child);
 }

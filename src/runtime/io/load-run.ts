@@ -1,16 +1,16 @@
 import { applyItem } from "../../core/state/inbox-item.ts";
 import type { RunState } from "../../core/state/run.ts";
-import { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
+import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import { exchangeCount, promptStart } from "../../core/state/transcript.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import { type Item, openItem } from "../../journal/inbox.ts";
 import { addressOf } from "../../util/address.ts";
-import { firstPage, JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
+import { unlessGone } from "../errors.ts";
+import { confirmingDamage, firstPage, JournalReader, LATEST_SNAPSHOT } from "./journal-reader.ts";
 import { completePast } from "./load-past.ts";
-import { unlessGone } from "./load-row.ts";
 import type { Row } from "./row.ts";
-import { isCancelledUnread, whyUnread } from "./set-aside.ts";
+import { isCancelledUnread, whyUnread } from "./row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 /** A stored run, read and checked. */
@@ -20,6 +20,7 @@ export type LoadedRun = { readonly row: Row; readonly now: number } & (
 );
 
 export type IntactRun = Extract<LoadedRun, { readonly run: RunState }>;
+type UnreadableRun = Exclude<LoadedRun, IntactRun>;
 
 /**
  * How much of a run is loaded beside its control state. Either its whole `past`, or the exchanges of its
@@ -28,7 +29,7 @@ export type IntactRun = Extract<LoadedRun, { readonly run: RunState }>;
 export type Need = "control" | "past" | "prompt";
 
 /** What its holder needs to append to a run. */
-export type Holdable = LoadedRun & { readonly inboxRead: number; readonly snapshots: SnapshotTaker };
+export type Holdable = IntactRun & { readonly inboxRead: number; readonly snapshots: SnapshotTaker };
 
 /** Told of the run as far as it has been folded. It may throw to end the load. */
 export type OnCommit = (run: RunState) => void;
@@ -39,29 +40,24 @@ export async function loadRun(
   id: string,
   need: Need = "control",
   onCommit?: OnCommit,
-): Promise<Holdable> {
-  const loaded = await loadOnce(store, id, need, onCommit);
-  // A restore between two pages joins two histories, which looks like damage. Real damage is there the second time too.
-  return loaded.error?.code === "JOURNAL_DAMAGED" ? loadOnce(store, id, need, onCommit) : loaded;
-}
-
-async function loadOnce(store: StoreClient, id: string, need: Need, onCommit?: OnCommit): Promise<Holdable> {
-  const first = await firstPage(store, id, LATEST_SNAPSHOT);
-  const error = whyUnread(first.row);
-  if (error) {
-    const { row, now, inboxRead } = first;
-    return { row, now, inboxRead, snapshots: new SnapshotTaker(), error };
-  }
-  // The damage may lie before the snapshot, so only the whole journal shows that it has been repaired.
-  const doubted = first.snapshot && first.row.quarantine?.code === "JOURNAL_DAMAGED";
-  const latest = await (doubted ? JournalReader.open(store, id) : JournalReader.from(store, first));
-  const { row, now, inboxRead } = latest.stored;
+): Promise<Holdable | UnreadableRun> {
+  let stored: JournalReader["stored"] | undefined;
   try {
-    const { run, snapshots } = (await fold(store, latest, need, onCommit)).chain;
-    return { row, now, inboxRead, snapshots, run, items: checkedItems(latest.stored, run) };
+    return await confirmingDamage(async () => {
+      const first = await firstPage(store, id, LATEST_SNAPSHOT);
+      stored = first;
+      const unread = whyUnread(first.row);
+      if (unread) throw unread;
+      // The damage may lie before the snapshot, so only the whole journal shows that it has been repaired.
+      const doubted = first.snapshot && first.row.quarantine?.code === "JOURNAL_DAMAGED";
+      const latest = await (doubted ? JournalReader.open(store, id) : JournalReader.from(store, first));
+      stored = latest.stored;
+      const { row, now, inboxRead } = stored;
+      const { run, snapshots } = (await fold(store, latest, need, onCommit)).chain;
+      return { row, now, inboxRead, snapshots, run, items: checkedItems(stored, run) };
+    });
   } catch (thrown) {
-    if (thrown instanceof JournalError)
-      return { row, now, inboxRead, snapshots: latest.chain.snapshots, error: thrown };
+    if (stored && thrown instanceof JournalError) return { row: stored.row, now: stored.now, error: thrown };
     throw thrown;
   }
 }
@@ -113,7 +109,7 @@ export function checkedItems({ row, inbox, inboxRead, inboxPosted }: JournalRead
 }
 
 /** The run with its unread inbox items applied, so that whoever posted one sees its effect at once. */
-export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<Holdable> {
+export async function loadLatest(store: StoreClient, id: string, need?: Need): Promise<Holdable | UnreadableRun> {
   const stored = await loadRun(store, id, need);
   if (stored.run) for (const item of stored.items) applyItem(stored.run, item);
   return stored;

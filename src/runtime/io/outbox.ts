@@ -11,15 +11,18 @@ import { recordAfterEnd } from "./write-after-end.ts";
 export type LateResult = Extract<Item, { kind: "late" }>;
 
 const RETRY_MS = 500;
+const UNRECORDED =
+  "A call went through after its run had ended or moved. If it was also sent again, check that it took effect once.";
 
 /** Results that could not go into the journal. Each is kept until the store has taken it into its run's inbox. */
 export class Outbox {
   private readonly store: StoreConnection;
   private readonly clock: Clock;
   private readonly log: Log;
-  private readonly unsent = new Set<{ readonly address: string; readonly item: LateResult; sending?: true }>();
-  /** How many attempts under each idempotency key have not ended yet. */
-  private readonly running = new Map<string, number>();
+  /** By idempotency key: how many attempts are still running, or have a result that the store does not have yet. */
+  private readonly awaited = new Map<string, number>();
+  /** Each tries again to send a result that the store did not take. */
+  private readonly retries: (() => Promise<void>)[] = [];
   private cancelRetry: (() => void) | undefined;
   private closed = false;
 
@@ -31,43 +34,38 @@ export class Outbox {
 
   /** Notes that an attempt is under way, until the function that it gives is called. */
   begin(idempotencyKey: string): () => void {
-    const { running } = this;
-    running.set(idempotencyKey, (running.get(idempotencyKey) ?? 0) + 1);
+    const { awaited } = this;
+    awaited.set(idempotencyKey, (awaited.get(idempotencyKey) ?? 0) + 1);
     return () => {
-      const left = (running.get(idempotencyKey) ?? 1) - 1;
-      if (left > 0) running.set(idempotencyKey, left);
-      else running.delete(idempotencyKey);
+      const left = (awaited.get(idempotencyKey) ?? 1) - 1;
+      if (left > 0) awaited.set(idempotencyKey, left);
+      else awaited.delete(idempotencyKey);
     };
   }
 
-  /** Whether an attempt under this key is still running here, or has a result that the store does not have yet. */
   awaits(idempotencyKey: string): boolean {
-    return (
-      this.running.has(idempotencyKey) || [...this.unsent].some(({ item }) => item.idempotencyKey === idempotencyKey)
-    );
+    return this.awaited.has(idempotencyKey);
   }
 
   /** Resolves after the first try, and never rejects. */
-  async send(address: string, item: LateResult): Promise<void> {
-    const about = { run: idOf(address), tenant: tenantOf(address) ?? undefined };
-    const ended = this.begin(item.idempotencyKey ?? "");
-    try {
-      const { turn, call, attempt } = item;
-      const answer = await this.store.post(address, `late:${turn}:${call}:${attempt}:${item.idempotencyKey}`, item);
-      if ((answer !== "ended" && answer !== "sealed") || (item.output === undefined && !item.failure)) return;
-      if (answer === "ended") await this.record(address, item);
-      const message =
-        "A call went through after its run had ended or moved. If it was also sent again, check that it took effect once.";
-      this.log({ level: "error", event: "result.unrecorded", ...about, turn, call, attempt, message });
-    } catch {
-      if (this.closed) this.log({ level: "error", event: "result.lost", ...about, turn: item.turn, call: item.call });
-      else {
-        this.unsent.add({ address, item });
-        this.cancelRetry ??= this.clock.after(RETRY_MS, () => void this.retry(), { background: true });
+  send(address: string, item: LateResult): Promise<void> {
+    const { turn, call, attempt, idempotencyKey } = item;
+    const about = { run: idOf(address), tenant: tenantOf(address) ?? undefined, turn, call };
+    const ended = this.begin(idempotencyKey ?? "");
+    const tryToSend = async (): Promise<void> => {
+      try {
+        const answer = await this.store.post(address, `late:${turn}:${call}:${attempt}:${idempotencyKey}`, item);
+        if ((answer === "ended" || answer === "sealed") && (item.output !== undefined || item.failure)) {
+          if (answer === "ended") await this.record(address, item);
+          this.log({ level: "error", event: "result.unrecorded", ...about, attempt, message: UNRECORDED });
+        }
+      } catch {
+        if (!this.closed) return this.retryLater(tryToSend);
+        this.log({ level: "error", event: "result.lost", ...about });
       }
-    } finally {
       ended();
-    }
+    };
+    return tryToSend();
   }
 
   close(): Promise<void> {
@@ -84,10 +82,13 @@ export class Outbox {
       await recordAfterEnd(store, run, call);
   }
 
+  private retryLater(tryToSend: () => Promise<void>): void {
+    this.retries.push(tryToSend);
+    this.cancelRetry ??= this.clock.after(RETRY_MS, () => void this.retry(), { background: true });
+  }
+
   private async retry(): Promise<void> {
-    const due = [...this.unsent].filter((each) => !each.sending);
-    for (const each of due) each.sending = true;
     this.cancelRetry = undefined;
-    await Promise.all(due.map((each) => this.send(each.address, each.item).then(() => this.unsent.delete(each))));
+    await Promise.all(this.retries.splice(0).map((tryToSend) => tryToSend()));
   }
 }

@@ -1,4 +1,5 @@
 // Putting on record the writes that were made with no claim in this store: under release 0.1.0, or before an import.
+
 import type { Intent } from "../../core/state/call.ts";
 import { isDeferred, isInDoubt } from "../../core/state/call.ts";
 import { identityOf, wholeTenant } from "../../core/state/identity.ts";
@@ -13,9 +14,10 @@ import { addTo, type UsageRow, usageRowsOf } from "../../stores/usage.ts";
 import { type Clock, giveWay } from "../../util/clock.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
+import { unlessGone } from "../errors.ts";
 import { faultOf, type Log } from "../log.ts";
 import { JournalReader } from "./journal-reader.ts";
-import { NO_COMMITS, unlessGone } from "./load-row.ts";
+import { findRow } from "./load-row.ts";
 import type { StoreClient } from "./store-client.ts";
 
 const RUNS_AT_A_TIME = 100;
@@ -65,10 +67,7 @@ export async function topOf(id: string, parentOf: (id: string) => Promise<string
  * state is as it was when the page was read. So a kill loses one page's work, and a slow rival adds nothing.
  */
 export async function backfill(store: StoreClient, from: StoreState, clock: Clock, log: Log): Promise<StoreState> {
-  const parentOf = async (id: string): Promise<string | null> => {
-    const stored = await store.load(id, NO_COMMITS);
-    return typeof stored === "string" ? null : stored.row.parent;
-  };
+  const parentOf = async (id: string): Promise<string | null> => (await findRow(store, id))?.parent ?? null;
   let state = from;
   while (state.backfill !== null) {
     const { rows, cursor = null } = await store.list({ cursor: state.backfill || undefined, limit: RUNS_AT_A_TIME });

@@ -23,7 +23,7 @@ import type {
 } from "../../stores/store.ts";
 import { addressOf, idOf, TENANT_END, tenantOf } from "../../util/address.ts";
 import { invariant } from "../../util/errors.ts";
-import { gone } from "./load-row.ts";
+import { gone } from "../errors.ts";
 import { type Row, rowOf, type Stored } from "./row.ts";
 import type { Creation, Erasure, StoreConnection } from "./store-connection.ts";
 import type { StoreTime } from "./store-time.ts";

@@ -4,6 +4,7 @@ import { createHmac } from "node:crypto";
 import type { Status } from "../../core/state/status.ts";
 import { messageKey } from "../../journal/inbox.ts";
 import type { Labels } from "../../stores/store.ts";
+import { hasCode } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { intact, loadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -43,7 +44,7 @@ export async function chatState(store: StoreClient, id: string, messageId?: stri
   // Asked first, so that the run as it is then read holds the message.
   const wasSent = messageId !== undefined && (await store.wasPosted(id, messageKey(messageId)));
   const stored = await loadLatest(store, id).catch((thrown) => {
-    if (thrown?.code !== "RUN_NOT_FOUND") throw thrown;
+    if (!hasCode(thrown, "RUN_NOT_FOUND")) throw thrown;
   });
   if (!stored) return undefined;
   const { received, queue, messages, task } = intact(stored).run;

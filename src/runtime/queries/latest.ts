@@ -2,8 +2,8 @@
 
 import { applyItem } from "../../core/state/inbox-item.ts";
 import type { Revision } from "../../journal/terms.ts";
-import { isLeased } from "../io/load-row.ts";
 import { loadRun } from "../io/load-run.ts";
+import { isLeased } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { JournalEntry } from "./events.ts";
 import { type CallView, callView } from "./messages.ts";

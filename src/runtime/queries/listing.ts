@@ -1,15 +1,13 @@
-import { setImmediate } from "node:timers/promises";
-import { STATUSES, type Status } from "../../core/state/status.ts";
+import { LIVE, STATUSES, type Status } from "../../core/state/status.ts";
 import type { Labels, ListQuery } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
 import { Validator } from "../../util/validator.ts";
-import { isLeased, isPlaceholder } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
-import { familyLabel, type Row } from "../io/row.ts";
+import { familyLabel, isLeased, isPlaceholder, type Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { openCursor, sealCursor } from "./cursors.ts";
-import { identityOf, type Run, type RunSummary, viewOf, withChildren } from "./run-view.ts";
+import { type Run, type RunSummary, summaryOf, viewOf, withChildren } from "./run-view.ts";
 
 export type ListOptions = {
   readonly status?: Status | readonly Status[];
@@ -29,8 +27,6 @@ export type ListOptions = {
 export type Page<T> = { readonly runs: T[]; readonly cursor?: string };
 
 type Deps = { readonly store: StoreClient; readonly clock: Clock };
-
-export const LIVE: readonly Status[] = ["ready", "running", "waiting", "suspended", "uncertain", "blocked"];
 
 export async function list({ store, clock }: Deps, options: ListOptions): Promise<Page<Run>> {
   const query = queryOf(options);
@@ -62,35 +58,13 @@ export async function summaries(store: StoreClient, options: ListOptions): Promi
   const { rows, cursor } = await store.list({ ...queryOf(options), cursor: await openCursor(store, options.cursor) });
   const runs = rowsFor(store, options, rows)
     .filter((row) => !isPlaceholder(row))
-    .map((row) => ({ ...identityOf(row), status: row.status }));
+    .map(summaryOf);
   return { runs, ...(await sealCursor(store, cursor)) };
 }
 
 /** A family is named by a bare id, which another tenant may use too. */
 function rowsFor(store: StoreClient, { family }: ListOptions, rows: readonly Row[]): readonly Row[] {
   return family === undefined ? rows : rows.filter(({ tenant }) => tenant === store.tenant);
-}
-
-/** Every matching row, a page at a time. */
-export async function* pages(
-  store: StoreClient,
-  query: Omit<ListQuery, "limit" | "cursor">,
-): AsyncGenerator<readonly Row[]> {
-  let cursor: string | undefined;
-  do {
-    // SQLite answers without yielding, so a long walk would keep this process from renewing its leases.
-    if (cursor !== undefined) await setImmediate();
-    const page = await store.list({ ...query, cursor, limit: 100 });
-    yield page.rows;
-    cursor = page.cursor;
-  } while (cursor !== undefined);
-}
-
-/** The ids of a run and its descendants. A run's children are looked for only once the caller is done with that run. */
-export async function* family(store: StoreClient, id: string): AsyncGenerator<string> {
-  yield id;
-  for await (const children of pages(store, { parent: id }))
-    for (const child of children) yield* family(store, child.id);
 }
 
 function queryOf(options: ListOptions): ListQuery {

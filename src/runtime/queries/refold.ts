@@ -1,10 +1,11 @@
 // Folds a run again from its start, for a reader that must see it as it stood before each entry.
+
 import { apply, begin } from "../../core/state/fold.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { forgetExchanges, promptStart } from "../../core/state/transcript.ts";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
 import { JournalReader } from "../io/journal-reader.ts";
-import { whyUnread } from "../io/set-aside.ts";
+import { whyUnread } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { commitsFrom } from "./replay.ts";
 

@@ -12,10 +12,10 @@ import { FORMATS, type Head, type JournalError } from "../../journal/commit.ts";
 import type { Limits, Revision } from "../../journal/terms.ts";
 import type { Labels } from "../../stores/store.ts";
 import type { Reason } from "../../util/errors.ts";
-import { isLeased, isPlaceholder } from "../io/load-row.ts";
+import { MOVED } from "../errors.ts";
 import { type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
-import { isCancelledUnread } from "../io/set-aside.ts";
+import { isCancelledUnread, isLeased, isPlaceholder } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** What a run was last driven under. */
@@ -151,7 +151,7 @@ export function viewOf(stored: LoadedRun): Run {
   const { decision, modelCall } = run;
   const deferred = deferredCallsOf(run);
   return {
-    ...identityOf(row),
+    ...summaryOf(row),
     ...(status === "completed" ? { status, result: run.ending?.result } : { status }),
     readable: true,
     task: run.task,
@@ -182,12 +182,6 @@ export function viewOf(stored: LoadedRun): Run {
   };
 }
 
-export const MOVED: Reason = {
-  code: "RUN_MOVED",
-  message:
-    "The run has moved to another store, and cannot go on here. Use that store, and delete this copy once the run is there.",
-};
-
 const RESTORED: Reason = {
   code: "RUN_RESTORED",
   message: "The run was quarantined, and can now be read whole. Resume it.",
@@ -213,17 +207,8 @@ function pendingShown(run: RunState, running: boolean): Pending[] {
   return pendingOf(run).filter(({ kind, late }) => late || !(inFlight && kind === "uncertain"));
 }
 
-export function identityOf({
-  id,
-  tenant,
-  agent,
-  labels,
-  head,
-  parent,
-  family,
-  createdAt,
-  updatedAt,
-}: Row): Omit<RunSummary, "status"> {
+export function summaryOf(row: Row): RunSummary {
+  const { id, tenant, agent, status, labels, head, parent, family, createdAt, updatedAt } = row;
   return {
     id,
     tenant,
@@ -234,6 +219,7 @@ export function identityOf({
     ...(parent !== null && { parent }),
     createdAt,
     updatedAt,
+    status,
   };
 }
 
@@ -246,5 +232,5 @@ function quarantined(row: Row, { code, message, format }: JournalError): Run {
 
 function unreadable(row: Row, status: "blocked" | "cancelled", reason: Reason | undefined): Run {
   const unknown = { task: null, state: null, revision: null, limits: null, text: "", pending: [], children: [] };
-  return { ...identityOf(row), ...unknown, readable: false, status, reason, usage: NO_FIGURES, budget: NO_FIGURES };
+  return { ...summaryOf(row), ...unknown, readable: false, status, reason, usage: NO_FIGURES, budget: NO_FIGURES };
 }

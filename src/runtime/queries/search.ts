@@ -1,9 +1,10 @@
 import { foldCase } from "../../stores/listing.ts";
 import { Validator } from "../../util/validator.ts";
-import { isPlaceholder } from "../io/load-row.ts";
+import { findRow } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";
+import { isPlaceholder } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { identityOf, type RunSummary } from "./run-view.ts";
+import { type RunSummary, summaryOf } from "./run-view.ts";
 import { writes } from "./writes.ts";
 
 /** `more` is set if other runs match too. */
@@ -21,14 +22,14 @@ export async function search(store: StoreClient, given: string): Promise<Found> 
   );
   const [, name, value = ""] = /^([^=]+)=(.*)$/.exec(text) ?? [];
   const lists = await Promise.all([
-    rowAt(store, text),
+    findRow(store, text).then((row) => (row ? [row] : [])),
     writersOf(store, text),
     name === undefined ? [] : store.list({ labels: { [name]: value }, limit: MOST + 1 }).then(({ rows }) => rows),
     ...spellingsOf(text).map(async (containing) => (await store.list({ containing, limit: MOST + 1 })).rows),
   ]);
   const rows = lists.flat().filter((row) => !isPlaceholder(row));
   const distinct = [...new Map(rows.map((row) => [JSON.stringify([row.tenant, row.id]), row])).values()];
-  const runs = distinct.slice(0, MOST).map((row) => ({ ...identityOf(row), status: row.status }));
+  const runs = distinct.slice(0, MOST).map(summaryOf);
   return { runs, more: distinct.length > MOST };
 }
 
@@ -39,16 +40,13 @@ function spellingsOf(text: string): string[] {
   return [...new Set([text, lower, text.toUpperCase(), capitalised].map(foldCase))];
 }
 
-async function rowAt(store: StoreClient, id: string): Promise<Row[]> {
-  const stored = await store.load(id, Number.MAX_SAFE_INTEGER);
-  return typeof stored === "string" ? [] : [stored.row];
-}
-
 /** A key is kept only as a digest, with its tool. So it must be given whole, and each tool is tried. */
 async function writersOf(store: StoreClient, key: string): Promise<Row[]> {
   const rows: Row[] = [];
   for (const tool of await store.writtenTools())
-    for (const { tenant, runId } of (await writes(store, { tool, key, limit: MOST + 1 })).writes)
-      rows.push(...(await rowAt(store.of(tenant), runId)));
+    for (const { tenant, runId } of (await writes(store, { tool, key, limit: MOST + 1 })).writes) {
+      const row = await findRow(store.of(tenant), runId);
+      if (row) rows.push(row);
+    }
   return rows;
 }

@@ -1,5 +1,6 @@
 // Turning due schedules into runs. A run is added in the transaction that moves its schedule on, and only if the schedule
 // is still as it was read. So workers need no lease, and a crash leaves nothing half done.
+
 import { randomUUID } from "node:crypto";
 import type { CompiledAgent } from "../../agent/compile.ts";
 import type { NewRun, ScheduleChange, ScheduleRow } from "../../stores/store.ts";
@@ -10,7 +11,7 @@ import { withTimeout } from "../../util/timeout.ts";
 import { type Agents, agentOf } from "../agents.ts";
 import { checkedIdentity, type StartDeps, startOf } from "../commands/start.ts";
 import { firstCommitOf } from "../driver/first-commit.ts";
-import { gone } from "../io/load-row.ts";
+import { gone } from "../errors.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { faultOf, type Log } from "../log.ts";
 import { changeTo, recordOf, runIdOf, type ScheduleRecord, type Terms, type Tick } from "./record.ts";

@@ -1,14 +1,14 @@
 import type { Clock } from "../../util/clock.ts";
+import { Slots } from "../../util/slots.ts";
 
 /** Of the ten connections in a default pool, which a worker needs too. */
 const READS_AT_ONCE = 3;
 const WAKES_PER_PASS = 64;
 
 /** Makes watchers take turns at the store and at the event loop, so that no number of them can crowd out a worker. */
-export class Turns {
+export class Pacer {
   private readonly clock: Clock;
-  private readonly readers: (() => void)[] = [];
-  private reading = 0;
+  private readonly readers = new Slots(READS_AT_ONCE);
   private readonly sleepers: (() => void)[] = [];
   private woken = 0;
 
@@ -17,17 +17,12 @@ export class Turns {
   }
 
   async read<T>(work: () => Promise<T>): Promise<T> {
-    if (this.reading < READS_AT_ONCE) this.reading++;
-    else await new Promise<void>((resolve) => this.readers.push(resolve));
+    await this.readers.acquire();
     try {
       return await work();
     } finally {
       // An embedded store answers without ever letting anything else run.
-      this.clock.soon(() => {
-        const next = this.readers.shift();
-        if (next) next();
-        else this.reading--;
-      });
+      this.clock.soon(() => this.readers.release());
     }
   }
 
