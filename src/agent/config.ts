@@ -2,7 +2,7 @@ import type { LanguageModelV4, SharedV4ProviderOptions } from "@ai-sdk/provider"
 import type { Source } from "../journal/entry.ts";
 import type { FileValue } from "../journal/file.ts";
 import type { Budget, Limits } from "../journal/terms.ts";
-import type { Every } from "../util/period.ts";
+import type { Every } from "../util/time.ts";
 import type { CallOf, OutcomeOf, Policy } from "./policy.ts";
 import { hasBrand, type MigrationsFrom, type Tool } from "./tool.ts";
 import type { Awaitable, Frozen, Unchecked } from "./values.ts";

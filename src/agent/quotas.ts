@@ -1,7 +1,7 @@
 // Checks the quotas and throttles that users declare.
 
 import type { Quota, Throttle } from "../core/machine/program.ts";
-import { PERIODS } from "../util/period.ts";
+import { PERIODS } from "../util/time.ts";
 import type { Validator } from "../util/validator.ts";
 import type { CompiledTool } from "./compile-tool.ts";
 import { callFor, runStage } from "./stages.ts";

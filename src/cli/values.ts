@@ -1,6 +1,6 @@
 // Parsers for the values of options.
 import { InvalidArgumentError } from "commander";
-import { parseIso } from "../util/iso-time.ts";
+import { parseIso } from "../util/time.ts";
 
 const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 

@@ -1,7 +1,7 @@
-import { DAY_MS } from "../core/state/spending.ts";
 import { internalsOf } from "../runtime/internals.ts";
 import type { UsageTotal } from "../runtime/queries/usage.ts";
 import type { Schedule } from "../runtime/schedules/record.ts";
+import { DAY_MS } from "../util/time.ts";
 import type { NamedSpend, Overview, QuotaUse, ScheduleBrief, Spend, Top } from "./api-types.ts";
 import type { Scope } from "./scope.ts";
 

@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import type { OutcomeCode } from "../util/codes.ts";
+import type { Json } from "../util/json.ts";
 import type { Shape } from "./shape.ts";
 import {
   amount,
@@ -161,7 +163,10 @@ export const entry = kinds({
       prompt: list(json),
       priced: flag,
       schedule: closed({ id: text, tick: count }),
-      /** The first `copied` entries are those of the run that it is a fork `of`, and their ids derive from `key`. One that `replaces` that run ends it, and takes over the `messages` beyond this many. */
+      /**
+       * The first `copied` entries come from the run `of`, and their ids derive from `key`. A fork that `replaces` that
+       * run cancels it, and takes over any message that reached it after its first `messages`.
+       */
       fork: closed(
         { of: text, turn: count, family: text, copied: count, key: text, now: count },
         { replaces: closed({ messages: count }) },
@@ -180,7 +185,10 @@ export const entry = kinds({
     // The stored text may have a `patch` in place of `state`. See packing.ts.
     { ...selected, patch: json } as typeof selected,
   ),
-  /** What came before is a copy. Ids derive from `key` from here on. With `dropsUnread`, the queued messages are left behind. `used` is all that a replaced run had used, and `dropped` the ids of its messages that the fork lacks. */
+  /**
+   * What came before is a copy. Ids derive from `key` from here on. With `dropsUnread`, the queued messages are left
+   * behind. `used` is all that a replaced run had used, and `dropped` the ids of its messages that the fork lacks.
+   */
   forked: closed(
     { of: text, turn: count, key: text, by: orNull(text) },
     { dropsUnread: flag, used: usage, dropped: list(text) },
@@ -368,3 +376,13 @@ export const entry = kinds({
 
 export type Entry = Of<typeof entry>;
 export type EntryOf<K extends Entry["kind"]> = Extract<Entry, { kind: K }>;
+
+/** The entry ends a model call, and has what that cost. */
+export function endsModelCall(entry: Entry): entry is EntryOf<"proposal" | "summary" | "unanswered"> {
+  return entry.kind === "proposal" || entry.kind === "summary" || entry.kind === "unanswered";
+}
+
+/** An entry has a value as its schema parsed it, and as it was `sent` only if that differs. */
+export function sentIfChanged(sent: Json, parsed: Json): { readonly sent?: Json } {
+  return isDeepStrictEqual(sent, parsed) ? {} : { sent };
+}

@@ -1,6 +1,6 @@
 // What goes between the client and `fetch`.
 import { RetryLater } from "../agent/later.ts";
-import { retryAfterIn } from "../util/retry-after.ts";
+import { retryAfterIn } from "../util/time.ts";
 import { withExactNumbers } from "./exact-numbers.ts";
 import { linesOf } from "./lines.ts";
 

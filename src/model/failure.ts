@@ -1,8 +1,8 @@
 import type { Failure } from "../core/machine/action.ts";
 import type { ErrorCode } from "../util/codes.ts";
 import { KeelsonError, messageOf, type Reason, sentence } from "../util/errors.ts";
-import { retryAfterIn } from "../util/retry-after.ts";
 import type { Secrets } from "../util/secrets/secrets.ts";
+import { retryAfterIn } from "../util/time.ts";
 
 /** The AI SDK's errors are read by shape, as each provider package may have its own copy of their classes. */
 type ProviderError = {

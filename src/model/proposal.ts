@@ -1,9 +1,11 @@
 // Turns what a model wrote into proposed calls. Nothing here repairs bad output: it goes back to the model.
+
 import { isDeepStrictEqual } from "node:util";
+import { inputSchemaFailed } from "../core/machine/program.ts";
 import { boundsOf, MOST_CALLS_PER_TURN } from "../core/state/limits.ts";
 import type { ProposedCall } from "../journal/entry.ts";
 import type { Limits } from "../journal/terms.ts";
-import { clip, KeelsonError, sentence } from "../util/errors.ts";
+import { clip, sentence } from "../util/errors.ts";
 import { toJson } from "../util/json.ts";
 import { readWritten } from "../util/strict-json.ts";
 import type { ModelAgent } from "./settings.ts";
@@ -53,17 +55,12 @@ export async function proposedCalls(
     if (sent.problem) return refuse(`its input cannot be used: ${sent.problem}`);
 
     const parsed = await tool.parseInput(sent.value);
-    if (parsed.issue !== undefined && parsed.faulty) throw schemaFailed(name, parsed.issue);
+    if (parsed.issue !== undefined && parsed.faulty) throw inputSchemaFailed(name, parsed.issue);
     if (parsed.issue !== undefined) return refuse(`its input does not fit the schema: ${parsed.issue}`);
     const input = toJson(parsed.value, bounds);
-    if (!input.ok && !input.oversized) throw schemaFailed(name, `in what it gave, ${input.problem}`);
+    if (!input.ok && !input.oversized) throw inputSchemaFailed(name, `in what it gave, ${input.problem}`);
     if (!input.ok) return refuse(`its parsed input cannot be used: ${input.problem}`);
     const changed = !isDeepStrictEqual(input.value, sent.value);
     return { ...(id && { id }), input: input.value, ...(changed && { sent: sent.value }), tool: name };
   }
-}
-
-function schemaFailed(tool: string, fault: string): KeelsonError {
-  const message = `The inputSchema of ${tool} failed: ${sentence(fault)} No call of that reply was run.`;
-  return new KeelsonError("SCHEMA_FAILED", message);
 }

@@ -3,7 +3,7 @@ import type { Store } from "../stores/store.ts";
 import type { Clock } from "../util/clock.ts";
 import { systemClock } from "../util/clock.ts";
 import { KeelsonError } from "../util/errors.ts";
-import { Validator } from "../util/validator.ts";
+import { checkOptions } from "../util/validator.ts";
 import type { Agents } from "./agents.ts";
 import { registryOf } from "./agents.ts";
 import type { RuntimeOptions } from "./api.ts";
@@ -31,8 +31,15 @@ export function settingsFrom(options: RuntimeOptions): Settings {
       `Keelson needs Node 22.22.3+ or 24.15+, and this is Node ${process.versions.node}. Upgrade Node.`,
     );
   }
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "createRuntime");
-  validator.object(options, ["agents", "store", "keys", "leaseMs", ...HANDLER_NAMES, "onLog", "clock"]);
+  const validator = checkOptions("createRuntime", options, [
+    "agents",
+    "store",
+    "keys",
+    "leaseMs",
+    ...HANDLER_NAMES,
+    "onLog",
+    "clock",
+  ]);
   const { store: location = defaultLocation(), clock = systemClock, onLog } = options;
   const agents = registryOf(options.agents ?? [], validator.at("agents"));
   const leaseMs = validator.at("leaseMs").duration(options.leaseMs ?? 15_000, 10);

@@ -7,7 +7,7 @@ import type { Store, StoreState } from "../stores/store.ts";
 import { transactionRefused } from "../stores/transaction.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { Stopper } from "../util/stopper.ts";
-import { Validator } from "../util/validator.ts";
+import { checkOptions, Validator } from "../util/validator.ts";
 import { expectAgent, registered } from "./agents.ts";
 import type { DriveOptions, Health, Runtime, RuntimeOptions } from "./api.ts";
 import { backtest } from "./backtest/backtest.ts";
@@ -158,28 +158,26 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       run: operation((agent, task, given = {}) => {
         if ((given as StartOptions | null)?.transaction !== undefined)
           throw transactionRefused("run cannot drive a run that is not committed yet. Use start with the transaction.");
-        argument("run").object(given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
+        checkOptions("run", given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
         return driving(given, (how) =>
           start(deps, registered(agents, agent), task, given, { ...how, explicit: false }),
         );
       }) as Runtime["run"],
       start: operation(async (agent, task, given = {}) => {
-        argument("start").object(given, ["id", "budget", "labels", "priority", "transaction"]);
+        checkOptions("start", given, ["id", "budget", "labels", "priority", "transaction"]);
         return start(deps, registered(agents, agent), task, given);
       }) as Runtime["start"],
       resume: operation(async (id, given = {}) => {
-        argument("resume").object(given, ["agent", "expect", "wake", "signal", "onEvent"]);
+        checkOptions("resume", given, ["agent", "expect", "wake", "signal", "onEvent"]);
         const { wake = false } = given;
-        argument("resume")
-          .at("wake")
-          .expect(typeof wake === "boolean", "be true or false");
+        argument("resume").at("wake").flag(wake);
         if (given.agent)
           expectAgent(id, (await load(store, id, NO_COMMITS)).row.agent, registered(agents, given.agent));
         return driving(given, (how) => resume(deps, id, { ...how, explicit: true, wake, expect: given.expect }));
       }) as Runtime["resume"],
       fork: operation((id, given) => fork(deps, id, given)),
       get: operation(async (id, given = {}) => {
-        argument("get").object(given, ["agent"]);
+        checkOptions("get", given, ["agent"]);
         const { agent } = given;
         const run = await getRun(store, id);
         if (agent) expectAgent(id, run.agent, agent);

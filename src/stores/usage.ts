@@ -1,6 +1,8 @@
 // Usage as a store keeps it: one sum for each tenant, day, agent and model. The types are part of the `Store` port.
-import { DAY_MS, FIGURES, type Spending, type Spent } from "../core/state/spending.ts";
+
+import { FIGURES, type Spending, type Spent } from "../core/state/spending.ts";
 import { tenantOf } from "../util/address.ts";
+import { DAY_MS } from "../util/time.ts";
 
 /** `tenant` is empty for the runs that have none. */
 export type UsageRow = Spending & { readonly tenant: string };

@@ -1,8 +1,10 @@
 import { types } from "node:util";
 import type { ErrorCode } from "./codes.ts";
 import { clip, KeelsonError, sentence } from "./errors.ts";
+import { parseIso } from "./time.ts";
 
 const MOST_MS = 2 ** 31 - 1;
+export const END_OF_TIME: number = Date.UTC(10_000, 0);
 
 /** Checks one field of something that a user wrote. Each refusal names the path to that field. */
 export class Validator {
@@ -71,6 +73,21 @@ export class Validator {
     return value;
   }
 
+  flag(value: unknown): boolean {
+    this.must(typeof value === "boolean", "be true or false");
+    return value;
+  }
+
+  /** A Date, milliseconds or ISO text, as milliseconds. */
+  time(value: unknown): number {
+    const time = typeof value === "string" ? parseIso(value) : value instanceof Date ? value.getTime() : value;
+    this.must(
+      typeof time === "number" && time >= 0 && time <= END_OF_TIME,
+      'be a Date, milliseconds or ISO text such as "2026-12-31", between the years 1970 and 9999',
+    );
+    return time;
+  }
+
   callback(value: unknown): void {
     this.must(typeof value === "function", "be a function");
   }
@@ -82,4 +99,11 @@ export class Validator {
       "be synchronous, not async, because it is replayed. Do outside work in a tool, context, base or policy.load",
     );
   }
+}
+
+/** Refuses any option of a public method but these, and gives the validator for their values. */
+export function checkOptions(method: string, options: unknown, keys: readonly string[]): Validator {
+  const validator = new Validator("INVALID_ARGUMENT", method);
+  validator.object(options, keys);
+  return validator;
 }

@@ -39,7 +39,7 @@ export function checkedViewer(given: unknown): KnownViewer {
   const viewer = validator.object(given, ["by", "tenant", "roles", "can", "readOnly"]);
   const { by, roles = [], readOnly = false } = viewer;
   const can = "can" in viewer ? viewer.can : ABILITIES;
-  validator.at("readOnly").expect(typeof readOnly === "boolean", "be true or false");
+  validator.at("readOnly").flag(readOnly);
   if (!Array.isArray(roles)) return validator.at("roles").refuse("must be a list of names");
   if (!Array.isArray(can) || !can.every((each) => ABILITIES.includes(each)))
     return validator.at("can").refuse(`must be a list, among ${ABILITIES.join(", ")}`);

@@ -81,10 +81,11 @@ export const FAN_OUT_MUTANTS: readonly Mutant[] = [
     rules: ["P2"],
     edits: [
       ["core/machine/pools.ts", "(parent?.cancel || parent?.interrupt)", "false"],
+      ["runtime/commands/steering.ts", "{ id: child, quarantine }", "{ id: child, quarantine, epoch }"],
       [
         "runtime/commands/steering.ts",
-        "quarantine } of rows)",
-        "quarantine } of rows.filter(({ epoch }) => epoch > 0))",
+        'await store.post(child, "cancel", cancel,',
+        'if (epoch === 0) continue; await store.post(child, "cancel", cancel,',
       ],
       [
         "runtime/driver/children.ts",

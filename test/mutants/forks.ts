@@ -55,9 +55,9 @@ export const FORK_MUTANTS: readonly Mutant[] = [
     rules: ["P6"],
     edits: [
       [
-        "runtime/commands/fork.ts",
-        "usage: [spendingOfStart(started)]",
-        "usage: [{ ...spendingOfStart(started), modelCalls: run.usage.modelCalls }]",
+        "runtime/io/new-journal.ts",
+        "usage: [spendingOfStart(run.started)]",
+        "usage: [{ ...spendingOfStart(run.started), modelCalls: run.usage.modelCalls }]",
       ],
     ],
     seed: 46,

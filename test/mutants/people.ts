@@ -67,7 +67,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   {
     name: "write for a parent that cannot be read",
     rules: ["P2"],
-    edits: [["core/machine/authorize.ts", "if (missing === undefined) return;", "if (ancestors) return;"]],
+    edits: [["core/machine/authorize.ts", "writes && unreadAncestor(run, ancestors)", "undefined"]],
   },
   {
     name: "wake a suspended run on any resume",

@@ -16,6 +16,8 @@ export const USAGE_MUTANTS: readonly Mutant[] = [
   {
     name: "leave lost answers out of usage",
     rules: ["P6"],
-    edits: [["core/state/spending.ts", ' && entry.kind !== "unanswered"', ""]],
+    edits: [
+      ["core/state/spending.ts", "!endsModelCall(entry)", '!endsModelCall(entry) || entry.kind === "unanswered"'],
+    ],
   },
 ];

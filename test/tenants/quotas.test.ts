@@ -2,7 +2,7 @@ import { APICallError } from "@ai-sdk/provider";
 import { ask, defineAgent, memoryStore, ToolError } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
-import { periodAt } from "../../src/util/period.ts";
+import { periodAt } from "../../src/util/time.ts";
 import { calls, codesOf, DAY_MS, entriesOf, keepingOutcomes, skippingClock, tool } from "../runtime/kit.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
 

@@ -8,7 +8,7 @@ import type { FamilyWrites, Result, ResultPlace } from "../state/past.ts";
 import type { Original, RunState } from "../state/run.ts";
 import type { Status } from "../state/status.ts";
 import type { Mark, WriteChange, WriteRecord } from "../state/write-record.ts";
-import type { Observation } from "./program.ts";
+import type { Observation, Parsed } from "./program.ts";
 
 export type Attempted<T> = { readonly ok: true; readonly value: T } | { readonly ok: false; readonly reason: Reason };
 
@@ -116,9 +116,8 @@ export type Relatives = {
   readonly originals?: readonly Original[];
 };
 
-/** If `faulty`, the schema itself failed, and the value may be right. */
-export type Reading =
-  { readonly value: Json; readonly issue?: undefined } | { readonly issue: string; readonly faulty?: true };
+/** What a schema gave, as it would be stored. */
+export type Reading = Parsed<Json>;
 
 export type Reread = {
   readonly task: Reading;

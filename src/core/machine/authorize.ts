@@ -3,11 +3,12 @@
 import { isDeepStrictEqual } from "node:util";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Concern, Quorum } from "../../journal/terms.ts";
+import type { Reason } from "../../util/errors.ts";
 import { combined } from "../state/approvers.ts";
 import type { Call } from "../state/call.ts";
 import { answerOf, asPolicySees, isInDoubt, openRequest } from "../state/call.ts";
 import type { Claimed } from "../state/claim.ts";
-import { familyOf } from "../state/claim.ts";
+import { familyOf, worksApart } from "../state/claim.ts";
 import { fixedKeyOf } from "../state/fold-calls.ts";
 import type { ControlState, Turn } from "../state/run.ts";
 import { callId } from "../state/run.ts";
@@ -80,21 +81,22 @@ function* factsFor(session: Session, turn: Turn, calls: readonly Call[]): Steps<
   const mayRepeat = ({ effect, tool }: Call): boolean =>
     effect !== "read" || program.tools.get(tool)?.key !== undefined;
   if (run.transcript.pastFrom > 0 && (run.children > 0 || calls.some(mayRepeat))) yield* act({ do: "past" });
+  const writes = calls.some(({ effect }) => effect !== "read");
   // A live original tells its forks nothing, so it is read again before each write.
   const top = session.relatives?.ancestors.at(-1) ?? run;
-  if (top.originals.some(({ live }) => live) && calls.some(({ effect }) => effect !== "read")) session.forgetFamily();
+  if (writes && top.originals.some(({ live }) => live)) session.forgetFamily();
   if (!session.relatives && hasRelatives(run)) {
     session.earlier = undefined;
     session.relatives = yield* act({ do: "relatives", also: [...new Set(session.writers?.values())] });
   }
   const { ancestors, others } = session.relatives ?? NO_RELATIVES;
-  if (calls.some(({ effect }) => effect !== "read")) expectAncestors(run, ancestors);
+  const unread = writes && unreadAncestor(run, ancestors);
+  if (unread) throw new Block(unread, "code");
   const relatives = [...ancestors, ...others];
   const isKeyedWrite = ({ effect, tool }: Call): boolean =>
     effect !== "read" && program.tools.get(tool)?.key !== undefined;
-  const apart = run.started.parent?.family !== undefined;
   const { id } = ancestors.at(-1) ?? run;
-  const family = apart && calls.some(isKeyedWrite) ? yield* act({ do: "familyWrites", top: id }) : undefined;
+  const family = worksApart(run) && calls.some(isKeyedWrite) ? yield* act({ do: "familyWrites", top: id }) : undefined;
   if (!program.has.facts) return { activeTools, relatives, family, gated: [], loaded: run.facts };
   const { facts: loaded, gated } = orBlock(yield* act({ do: "facts", calls }));
   return { activeTools, relatives, family, gated, loaded };
@@ -146,8 +148,7 @@ export function* authorize(session: Session, turn: Turn, calls: readonly Call[])
   });
   const unsure = weighed.flatMap((each) => (each.guard && !isPlainlyNew(session, each) ? each.guard : []));
   if (unsure.length > 0) yield* readRecords(session, unsure);
-  if (run.started.parent?.family !== undefined && meetsNewWriters(session, unsure, answered))
-    return yield* authorize(session, turn, calls);
+  if (worksApart(run) && meetsNewWriters(session, unsure, answered)) return yield* authorize(session, turn, calls);
   return conclude(session, turn, weighed, now);
 }
 
@@ -214,12 +215,12 @@ function conclude(session: Session, turn: Turn, weighed: readonly Weighed[], now
   return standings;
 }
 
-/** An ancestor that cannot be read may hold a message or a rejection that stops this write. */
-function expectAncestors(run: ControlState, ancestors: readonly ControlState[]): void {
+/** Set if the line of ancestors stops short of the top run. The missing one may hold a message, a rejection or a quota. */
+export function unreadAncestor(run: ControlState, ancestors: readonly ControlState[]): Reason | undefined {
   const missing = (ancestors.at(-1) ?? run).started.parent?.id;
-  if (missing === undefined) return;
+  if (missing === undefined) return undefined;
   const message = `Run ${missing}, which this run works for, cannot be read, so nothing is written. Restore that run, then resume.`;
-  throw new Block({ code: "PARENT_UNREADABLE", message }, "code");
+  return { code: "PARENT_UNREADABLE", message };
 }
 
 /** Gives nothing while the call waits for the answer to its open request. */

@@ -10,7 +10,7 @@ import { ONCE_FALSE } from "../state/concerns.ts";
 import type { FamilyWrites, PastCall } from "../state/past.ts";
 import { briefOf, closedPastOf, openPastOf } from "../state/past.ts";
 import type { ControlState, RunState } from "../state/run.ts";
-import { inTodaysShape } from "../upgrade/input-shape.ts";
+import { inTodaysShape } from "../upgrade/migration.ts";
 import type { Steps } from "./action.ts";
 import { act } from "./action.ts";
 import { refusal } from "./barrier.ts";

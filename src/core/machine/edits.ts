@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { EntryOf } from "../../journal/entry.ts";
+import { sentIfChanged } from "../../journal/entry.ts";
 import { sentence } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
@@ -43,5 +44,5 @@ export function* judgeEdit(
     if (thrown instanceof Block && thrown.reason.code.startsWith("STAGE_")) return refuse(thrown.reason.message);
     throw thrown;
   }
-  return { kind: "edited", call: call.index, input, ...(!isDeepStrictEqual(sent, input) && { sent }) };
+  return { kind: "edited", call: call.index, input, ...sentIfChanged(sent, input) };
 }

@@ -4,12 +4,14 @@
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Stage, Usage, UsageKey } from "../../journal/terms.ts";
 import { USAGE_KEYS } from "../../journal/terms.ts";
+import { backOff } from "../../util/time.ts";
 import { add, NO_USAGE, roundUsd, usageFrom } from "../state/budget.ts";
 import type { CounterChange } from "../state/counter.ts";
-import type { Pool, Terms } from "../state/pool.ts";
+import type { Pool, PoolTerms } from "../state/pool.ts";
 import {
   addToPool,
   exhausted,
+  opensPool,
   ownChargeOf,
   placesCounter,
   poolCounter,
@@ -35,10 +37,6 @@ export function sharesBudget(run: ControlState, work: readonly Work[]): boolean 
   return poolsOf(run, work.some(opensPool)).length > 0;
 }
 
-function opensPool(entry: Work): boolean {
-  return entry.kind === "intent" && entry.child?.family !== undefined;
-}
-
 export function* drawOnPools(session: Session, work: readonly Work[]): Steps<Drawn> {
   const { run } = session;
   if (run.started.parent?.pools) session.ancestors ??= yield* act({ do: "ancestors" });
@@ -60,8 +58,7 @@ export function* drawOnPools(session: Session, work: readonly Work[]): Steps<Dra
   }
   const since = session.now;
   do {
-    const ms = Math.min(Math.max((session.now - since) / 4, SOONEST_MS), LATEST_MS) * (1 + spreadOf(run.key));
-    yield* act({ do: "sleep", ms: Math.ceil(ms) });
+    yield* act({ do: "sleep", ms: backOff(session.now - since, SOONEST_MS, LATEST_MS, spreadOf(run.key)) });
   } while (!session.stopping && session.inbox.length === 0 && (yield* lackOf(session, terms, charge)) === lack);
   return { wait: undefined };
 }
@@ -85,7 +82,12 @@ function needOf(charge: Usage, key: UsageKey): number {
   return key === "resultBytes" ? charge.toolCalls : charge[key];
 }
 
-function changesFor(session: Session, terms: readonly Terms[], charge: Usage, work: readonly Work[]): CounterChange[] {
+function changesFor(
+  session: Session,
+  terms: readonly PoolTerms[],
+  charge: Usage,
+  work: readonly Work[],
+): CounterChange[] {
   const { run } = session;
   const answeredBy = session.now + session.lagMs + run.limits.modelMs;
   // A permit lapses only for the sake of a run that was deleted or quarantined with it.
@@ -113,7 +115,7 @@ function changesFor(session: Session, terms: readonly Terms[], charge: Usage, wo
 }
 
 /** What the work must wait for. `answers` are those of other runs' model calls, which may cost less than was reserved. */
-function* lackOf(session: Session, terms: readonly Terms[], charge: Usage): Steps<"place" | "answers" | undefined> {
+function* lackOf(session: Session, terms: readonly PoolTerms[], charge: Usage): Steps<"place" | "answers" | undefined> {
   const { run } = session;
   const places = run.started.parent?.places;
   const keys = [...USAGE_KEYS, "modelCall"] as const;

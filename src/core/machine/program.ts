@@ -1,7 +1,8 @@
 import type { Budget, Contract, Limits, Once, Revision, Stage } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
+import { KeelsonError, sentence } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
-import type { Every } from "../../util/period.ts";
+import type { Every } from "../../util/time.ts";
 import type { PolicyCall, Verdict } from "../state/call.ts";
 import type { TurnResult } from "../state/segment.ts";
 
@@ -96,8 +97,13 @@ export type Selection = {
 };
 
 /** If `faulty`, the schema itself failed, and the value may be right. */
-export type Parsed =
-  { readonly value: unknown; readonly issue?: undefined } | { readonly issue: string; readonly faulty?: true };
+export type Parsed<Value = unknown> =
+  { readonly value: Value; readonly issue?: undefined } | { readonly issue: string; readonly faulty?: true };
+
+export function inputSchemaFailed(tool: string, fault: string): KeelsonError {
+  const message = `The inputSchema of ${tool} failed: ${sentence(fault)} No call of that turn was run.`;
+  return new KeelsonError("SCHEMA_FAILED", message);
+}
 
 /** The shape of a state that has no schema. */
 export const ANY_SHAPE: readonly string[] = ["state: any"];

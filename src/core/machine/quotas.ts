@@ -2,7 +2,7 @@
 
 import { addressOf } from "../../util/address.ts";
 import { timeOf } from "../../util/errors.ts";
-import { periodAt } from "../../util/period.ts";
+import { periodAt } from "../../util/time.ts";
 import type { Call } from "../state/call.ts";
 import { isInDoubt } from "../state/call.ts";
 import { familyOf } from "../state/claim.ts";

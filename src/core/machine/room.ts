@@ -1,6 +1,7 @@
 // Whether the quotas and throttles have room for the next step, and waiting until they do. The store has the last word,
 // so counters are read only once it has refused a commit.
 
+import { backOff } from "../../util/time.ts";
 import { roundUsd } from "../state/budget.ts";
 import type { Call } from "../state/call.ts";
 import { isRejected } from "../state/call.ts";
@@ -43,7 +44,8 @@ export function* expectRoom(session: Session, draws: readonly Draw[]): Steps {
   const over = overdrawn(session.readsFirst ? yield* read(session, draws) : new Map(), draws);
   if (!over) return;
   const block = quotaExceeded(session, over);
-  // Its own model may come back and need less, so the run tries again as in any outage, and does not wait for this amount.
+  // A block with `needs` waits until that very amount fits. A fallback's amount is no guide, since the run's own model
+  // may come back and need less. So that block has no `needs`, and is tried again as in any outage.
   throw session.fallback ? new Block(block.reason, "time") : block;
 }
 
@@ -74,8 +76,7 @@ export function* awaitPermit(session: Session, call: Call): Next {
       delay(session, { kind: "delayed", call: call.index, now: session.now, throttled: true });
       return {};
     }
-    const ms = Math.min(Math.max(waited / 4, SOONEST_MS), LATEST_MS) * (1 + spreadOf(session.run.key));
-    yield* act({ do: "sleep", ms: Math.ceil(ms) });
+    yield* act({ do: "sleep", ms: backOff(waited, SOONEST_MS, LATEST_MS, spreadOf(session.run.key)) });
     if (session.stopping || session.inbox.length > 0) return undefined;
   } while (isFull(yield* read(session, bounds), bounds));
   return undefined;

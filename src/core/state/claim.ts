@@ -21,7 +21,12 @@ export function familyOf({ id, started: { parent, fork } }: ControlState): strin
   return parent?.top ?? parent?.id ?? fork?.family ?? id;
 }
 
-/** For unkeyed writes and for rejections, an independent child and its descendants are a family of their own. */
+/** It is an independent child, or works for one. For unkeyed writes and for rejections, those are a family of their own. */
+export function worksApart({ started }: ControlState): boolean {
+  return started.parent?.family !== undefined;
+}
+
+/** They share their unkeyed writes and their rejections. */
 export function areKin(one: ControlState, other: ControlState): boolean {
   return one.started.parent?.family === other.started.parent?.family;
 }

@@ -24,6 +24,7 @@ import {
 import { SHOWN_MESSAGES } from "./limits.ts";
 import { addKnown } from "./past.ts";
 import { lateWriteId } from "./pending.ts";
+import { opensPool } from "./pool.ts";
 import { expect } from "./protocol-error.ts";
 import { takesSameInput } from "./revision.ts";
 import type { ControlState } from "./run.ts";
@@ -126,7 +127,7 @@ const LEAVES_BLOCKED: ReadonlySet<Entry["kind"]> = new Set(["message", "ignored"
 export function apply(run: RunState, entry: Entry): void {
   expect(!run.ending, "nothing follows the end of a run");
   if (run.closing) expect(entry.kind === "discarded" || entry.kind === "transition", "only messages delay an ending");
-  if (entry.kind === "intent" && entry.child?.family !== undefined && run.turn) run.turn.usedBefore ??= run.usage;
+  if (opensPool(entry) && run.turn) run.turn.usedBefore ??= run.usage;
   if (run.started.parent?.places) movePlace(run, entry);
   run.usage = withChargeOf(run, entry);
   run.position++;

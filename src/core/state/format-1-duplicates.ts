@@ -34,7 +34,7 @@ export class Format1Duplicates {
     for (const entry of entries) {
       if (entry.kind !== "duplicate") continue;
       // The entry does not name its tool, so each that has a result under the key is made ready.
-      for (const name of entry.of ? [addressOf(entry.of)] : [...this.tools].map((tool) => keyOf(tool, entry.key))) {
+      for (const name of entry.of ? [callName(entry.of)] : [...this.tools].map((tool) => keyName(tool, entry.key))) {
         const earlier = this.places.get(name)?.head;
         if (!earlier || this.needed.has(earlier.seq)) continue;
         const found = this.recent.get(earlier.digest) ?? this.find(earlier).entries;
@@ -52,21 +52,21 @@ export class Format1Duplicates {
     const { tool } = call;
     if (entry.kind === "observed" && entry.output !== undefined) {
       const key = call.attempt.intent?.key;
-      this.places.set(addressOf({ turn: call.turn, call: call.index }), { ...place, tool });
-      if (key !== undefined) this.places.set(keyOf(tool, key), { ...place, tool });
+      this.places.set(callName({ turn: call.turn, call: call.index }), { ...place, tool });
+      if (key !== undefined) this.places.set(keyName(tool, key), { ...place, tool });
       if (key !== undefined) this.tools.add(tool);
     }
     if (entry.kind !== "duplicate") return entry;
-    const first = this.places.get(entry.of ? addressOf(entry.of) : keyOf(tool, entry.key));
+    const first = this.places.get(entry.of ? callName(entry.of) : keyName(tool, entry.key));
     const observed = first?.tool === tool ? this.needed.get(first.head.seq)?.[first.at] : undefined;
     return observed?.kind === "observed" ? Object.freeze({ ...entry, result: resultIn(observed) }) : entry;
   }
 }
 
-function addressOf({ turn, call }: { readonly turn: number; readonly call: number }): string {
+function callName({ turn, call }: { readonly turn: number; readonly call: number }): string {
   return JSON.stringify([turn, call]);
 }
 
-function keyOf(tool: string, key: string): string {
+function keyName(tool: string, key: string): string {
   return JSON.stringify([tool, key]);
 }

@@ -1,13 +1,14 @@
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Reason } from "../../util/errors.ts";
+import { backOff } from "../../util/time.ts";
 import type { Call } from "./call.ts";
-import { hasBadResult, hasWaitingEdit, isAwaiting, isDeferred, isUncertain, openRequest } from "./call.ts";
+import { hasBadResult, hasWaitingEdit, isAwaiting, isDeferred, isUncertain, openRequest, requestsOf } from "./call.ts";
 import { SHORT_DELAY_MS } from "./limits.ts";
 import { openInOrder, parkedWait, unparked } from "./parked.ts";
 import type { Pending } from "./pending.ts";
 import { pendingLateWrite, pendingOn } from "./pending.ts";
 import type { ControlState } from "./run.ts";
-import { idempotencyKeyOf, openCalls } from "./run.ts";
+import { askableCalls, idempotencyKeyOf, openCalls } from "./run.ts";
 import type { Status } from "./status.ts";
 
 export type IdleStatus = {
@@ -55,8 +56,8 @@ function statusWith(run: ControlState, calls: readonly Call[], now: number): Idl
 
 /** An independent child is woken when a place is free. Its own sub-agents are not, and must look for one. */
 function queuedStatus({ started: { parent } }: ControlState, since: number, now: number): IdleStatus {
-  const delayMs = parent?.places?.id === parent?.id ? SHORT_DELAY_MS : Math.max(Math.ceil((now - since) / 4), 50);
-  return { status: "ready", wakeAt: now + Math.min(delayMs, SHORT_DELAY_MS) };
+  const delayMs = parent?.places?.id === parent?.id ? SHORT_DELAY_MS : backOff(now - since, 50, SHORT_DELAY_MS);
+  return { status: "ready", wakeAt: now + delayMs };
 }
 
 export function hasWakingMessage({ queue, suspension }: ControlState): boolean {
@@ -65,13 +66,12 @@ export function hasWakingMessage({ queue, suspension }: ControlState): boolean {
 
 /** Another run's write is usually settled within moments, and may wait days for a person. So the looks grow rarer. */
 function nextLook(delay: EntryOf<"delayed">, now: number): number {
-  return delay.until ?? now + Math.min(Math.max(Math.ceil((now - delay.now) / 4), 50), 30_000);
+  return delay.until ?? now + backOff(now - delay.now, 50, 30_000);
 }
 
 /** Room may come at any moment, as other runs give amounts back or the quota is raised, and comes for sure with a new period. */
 function nextLookAtQuota({ needs, now: since }: EntryOf<"blocked">, now: number): Pick<IdleStatus, "wakeAt"> {
-  const delayMs = Math.min(Math.max(Math.ceil((now - since) / 4), 100), 900_000);
-  return needs ? { wakeAt: Math.min(now + delayMs, needs.until ?? Infinity) } : {};
+  return needs ? { wakeAt: Math.min(now + backOff(now - since, 100, 900_000), needs.until ?? Infinity) } : {};
 }
 
 function delayReason({ identity, throttled }: EntryOf<"delayed">): Reason {
@@ -105,4 +105,19 @@ function uncertainReason(run: ControlState, call: Call): Reason {
       `Nobody knows whether ${call.tool} happened. ${pendingOn(run, call)?.reason} ` +
       `Look for the key ${idempotencyKeyOf(run, call)} where it was sent, then resolve it.`,
   };
+}
+
+/**
+ * Since when a run that is left with this status has needed a person, if it does. A request keeps its first time through
+ * messages, other approvals and being asked again, so that a customer who asks for news does not lose their place.
+ */
+export function waitingSince(run: ControlState, status: Status, now: number): number | undefined {
+  const stopped = status === "uncertain" || status === "blocked";
+  if (!stopped && status !== "waiting") return undefined;
+  const times = askableCalls(run).flatMap((call) => {
+    const kind = pendingOn(run, call)?.kind;
+    return kind ? [(kind === "approval" ? requestsOf(call)[0] : call.attempt.intent)?.now ?? now] : [];
+  });
+  if (stopped) times.push(run.blocked?.now ?? now);
+  return times.length > 0 ? Math.min(...times) : undefined;
 }

@@ -20,7 +20,6 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "original":
       return item;
     case "interrupt":
-      return run.cancel ? undefined : item;
     case "cancel":
       return run.cancel ? undefined : item;
     case "retry":

@@ -2,6 +2,7 @@
 // Each child also needs one of a few places while it works. Places are the permits of another counter.
 
 import type { Entry, EntryOf } from "../../journal/entry.ts";
+import { endsModelCall } from "../../journal/entry.ts";
 import type { Usage, UsageKey } from "../../journal/terms.ts";
 import { USAGE_KEYS } from "../../journal/terms.ts";
 import { addressOf } from "../../util/address.ts";
@@ -18,6 +19,11 @@ export type Places = NonNullable<Parent["places"]>;
 
 const NO_POOLS: readonly Pool[] = [];
 
+/** The entry starts an independent child. */
+export function opensPool(entry: Entry): boolean {
+  return entry.kind === "intent" && entry.child?.family !== undefined;
+}
+
 /** The pools that the run draws on: its ancestors', and then its own. `opening` counts one that is about to open. */
 export function poolsOf({ id, started, turn }: ControlState, opening = false): readonly Pool[] {
   const above = started.parent?.pools ?? NO_POOLS;
@@ -25,11 +31,15 @@ export function poolsOf({ id, started, turn }: ControlState, opening = false): r
 }
 
 /** `before` is what the pool's run had used when it opened. */
-export type Terms = { readonly pool: Pool; readonly budget: Usage; readonly before: Usage };
+export type PoolTerms = { readonly pool: Pool; readonly budget: Usage; readonly before: Usage };
 
 /** What bounds each of the run's pools today, or why that is not known. */
-export function termsOf(run: ControlState, ancestors: readonly ControlState[] = [], opening = false): Terms[] | Reason {
-  const terms: Terms[] = [];
+export function termsOf(
+  run: ControlState,
+  ancestors: readonly ControlState[] = [],
+  opening = false,
+): PoolTerms[] | Reason {
+  const terms: PoolTerms[] = [];
   for (const pool of poolsOf(run, opening)) {
     const owner = [run, ...ancestors].find(({ id, turn }) => id === pool.id && turn?.number === pool.turn);
     const before = owner?.turn?.usedBefore ?? (owner === run && charged(run));
@@ -43,13 +53,13 @@ export function termsOf(run: ControlState, ancestors: readonly ControlState[] = 
 }
 
 /** The most that the pool may count. */
-export function roomIn({ budget, before }: Terms, key: UsageKey): number {
+export function roomIn({ budget, before }: PoolTerms, key: UsageKey): number {
   return Math.max(0, key === "usd" ? roundUsd(budget.usd - before.usd) : budget[key] - before[key]);
 }
 
 export function exhausted(
   run: ControlState,
-  { pool, budget, before }: Terms,
+  { pool, budget, before }: PoolTerms,
   key: UsageKey,
   counted: number,
   need: number,
@@ -110,10 +120,10 @@ export function withPoolChanges(
   if (pools.length === 0) return changes;
   if (entry.kind === "rested") return [...changes, ...placeGivenUp(run)];
   const charge = ownChargeOf(run, entry);
-  const answers = entry.kind === "proposal" || entry.kind === "summary" || entry.kind === "unanswered";
   const all = [...changes];
   for (const pool of pools) {
-    if (answers) all.push({ kind: "permit", counter: poolCounter(run, pool, "modelCall"), permit: run.key, until: 0 });
+    if (endsModelCall(entry))
+      all.push({ kind: "permit", counter: poolCounter(run, pool, "modelCall"), permit: run.key, until: 0 });
     for (const key of USAGE_KEYS) {
       if (charge[key] === 0) continue;
       // One commit may hold a thousand children's results.

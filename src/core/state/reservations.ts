@@ -1,6 +1,7 @@
 // An Intent or a model request reserves its amount in each quota. A later entry corrects that, or gives it back.
 
 import type { Entry } from "../../journal/entry.ts";
+import { endsModelCall } from "../../journal/entry.ts";
 import { roundUsd } from "./budget.ts";
 import type { Call } from "./call.ts";
 import type { CounterChange } from "./counter.ts";
@@ -11,7 +12,7 @@ const NO_CHANGES: readonly CounterChange[] = [];
 
 /** What an entry does to the quotas that an earlier one drew on. It is given the run before the entry is applied. */
 export function correctionsOf(run: ControlState, entry: Entry): readonly CounterChange[] {
-  if (entry.kind === "proposal" || entry.kind === "summary" || entry.kind === "unanswered") {
+  if (endsModelCall(entry)) {
     const request = run.modelCall;
     if (!request?.quotas) return NO_CHANGES;
     return request.quotas.map(({ counter, unit }) => add(counter, roundUsd((entry[unit] ?? 0) - (request[unit] ?? 0))));

@@ -238,3 +238,8 @@ export function stateDigest(run: ControlState): string {
   }
   return known.digest;
 }
+
+/** Whether the next entry is a copy, which tells of the original's work and not of this run's. */
+export function isCopying({ started, position }: ControlState): boolean {
+  return position < (started.fork?.copied ?? 0);
+}

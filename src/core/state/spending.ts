@@ -1,10 +1,10 @@
 // What entries add to the store's record of usage. A child counts its own, so what it reports to its parent is left out.
 
 import type { Entry, EntryOf } from "../../journal/entry.ts";
-import { isCopying } from "./copying.ts";
+import { endsModelCall } from "../../journal/entry.ts";
+import { DAY_MS } from "../../util/time.ts";
 import type { ControlState } from "./run.ts";
-
-export const DAY_MS = 86_400_000;
+import { isCopying } from "./run.ts";
 
 /** `nanoUsd` is in billionths of a dollar, so sums are exact. `priced` counts the entries whose cost is known. */
 export const FIGURES = ["runs", "modelCalls", "toolCalls", "tokens", "nanoUsd", "priced"] as const;
@@ -18,7 +18,7 @@ export function spendingOf(run: ControlState, entry: Entry): Spending | undefine
   const { started, modelCall, revision } = run;
   if (isCopying(run)) return undefined;
   if (entry.kind === "intent") return { ...nothing(started, entry.now, revision.model), toolCalls: 1 };
-  if (!modelCall || (entry.kind !== "proposal" && entry.kind !== "summary" && entry.kind !== "unanswered")) return;
+  if (!modelCall || !endsModelCall(entry)) return;
   const { tokens, usd = 0 } = entry;
   const cost = usd > 0 && { nanoUsd: Math.round(usd * 1e9), priced: 1 };
   return { ...nothing(started, modelCall.now, modelCall.model ?? revision.model), modelCalls: 1, tokens, ...cost };

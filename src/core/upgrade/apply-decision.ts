@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { Entry } from "../../journal/entry.ts";
+import { sentIfChanged } from "../../journal/entry.ts";
 import type { Budget, Change } from "../../journal/terms.ts";
 import { USAGE_KEYS } from "../../journal/terms.ts";
 import { diff } from "../../util/diff.ts";
@@ -11,13 +12,12 @@ import { budgetFor, shortfall, spentOrReserved, usageFrom } from "../state/budge
 import type { Call } from "../state/call.ts";
 import { isDeferred, isInDoubt, isOpen } from "../state/call.ts";
 import { revisionFields } from "../state/checkpoint.ts";
-import { boundsOf } from "../state/limits.ts";
 import { diffContracts } from "../state/revision.ts";
 import { openCalls, type RunState } from "../state/run.ts";
 import type { Fate } from "./call-fates.ts";
 import { fateOf, restatings } from "./call-fates.ts";
 import { type Decided, decide, decisionFor } from "./decide.ts";
-import { type Migrated, type MigrationPath, migrate, refuseStatePath, stepsOf } from "./migration.ts";
+import { type Migrated, type MigrationPath, migrate, refuseStatePath, statePath, stepsOf } from "./migration.ts";
 import { expectRequestsKept, newerAsker } from "./older-code.ts";
 import { replay } from "./replay.ts";
 import { expectStateFits, refuse, refuseMismatch } from "./schema-mismatch.ts";
@@ -164,7 +164,7 @@ function* migrateAll(session: Session, movesState: boolean, fates: readonly Fate
     } else {
       const stored = { value: fate.call.input, sent: fate.call.rawInput };
       const next = fate.path ? yield* runMigration(session, fate.path, stored) : stored;
-      const asSent = isDeepStrictEqual(next.sent, next.value) ? {} : { sent: next.sent };
+      const asSent = sentIfChanged(next.sent, next.value);
       const kind = isOpen(fate.call) ? "migrated" : "restated";
       entries.push({ kind, call, input: next.value, steps: fate.path ? stepsOf(fate.path) : [], ...asSent });
     }
@@ -174,13 +174,7 @@ function* migrateAll(session: Session, movesState: boolean, fates: readonly Fate
 
 function* handOff(session: Session): Steps<Entry> {
   const { run, program } = session;
-  const path = {
-    subject: "the state",
-    migrations: program.stateMigrations,
-    from: run.revision.version,
-    to: program.revision.version,
-    bounds: boundsOf(run.limits, "stateBytes"),
-  };
+  const path = statePath(run.limits, program, run.revision.version);
   const refusal = refuseStatePath(path, run.revision.stateShape);
   if (refusal) throw new Block({ code: refusal.code, message: refusal.message }, "code");
   const budget = todaysBudget(session);

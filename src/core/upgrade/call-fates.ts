@@ -9,8 +9,8 @@ import { countsForPolicy, isAwaiting, isRejected, outcomeOf } from "../state/cal
 import { diffContracts, takesSameInput } from "../state/revision.ts";
 import { openCalls } from "../state/run.ts";
 import type { Decided } from "./decide.ts";
-import { inputPath } from "./input-shape.ts";
 import type { MigrationPath } from "./migration.ts";
+import { inputPath } from "./migration.ts";
 
 /** A call is dropped, or its input takes `path`. With a null path, a finished call goes back to the shape that it had. */
 export type Fate = { readonly call: Call } & ({ readonly drop: string } | { readonly path: MigrationPath | null });

@@ -4,11 +4,10 @@ import type { Entry, EntryOf } from "../../journal/entry.ts";
 import type { Limits, Revision } from "../../journal/terms.ts";
 import type { Json } from "../../util/json.ts";
 import { type Call, countsForPolicy, openRequest, requestsOf } from "../state/call.ts";
-import { isCopying } from "../state/copying.ts";
 import { apply } from "../state/fold.ts";
 import { askedAbout } from "../state/fold-answers.ts";
 import { correctionOf } from "../state/reply.ts";
-import { askableCalls, proposedIn, type RunState } from "../state/run.ts";
+import { askableCalls, isCopying, proposedIn, type RunState } from "../state/run.ts";
 import type { Step } from "../state/segment.ts";
 
 /** A call's input as it stood at one step. */
@@ -33,7 +32,7 @@ export type PastStep = {
 export type Answer = "approved" | "rejected" | "edited" | "unanswered";
 
 /** One call, however often the policy ruled on it, and whether or not it was held and proposed again. */
-export type PastCall = {
+export type RuledCall = {
   call: Call;
   readonly rulings: PastStep[];
   /** How many of the rulings were on input that an approver then replaced. */
@@ -41,14 +40,14 @@ export type PastCall = {
   answer: Answer | null;
 };
 
-export type Past = { readonly calls: readonly PastCall[]; readonly stages: readonly PastStep[] };
+export type Gathered = { readonly calls: readonly RuledCall[]; readonly stages: readonly PastStep[] };
 
 export class History {
   private readonly since: number;
-  private calls: PastCall[] = [];
+  private calls: RuledCall[] = [];
   private stages: PastStep[] = [];
-  private readonly byCall = new Map<Call, PastCall>();
-  private readonly byRequest = new Map<string, PastCall>();
+  private readonly byCall = new Map<Call, RuledCall>();
+  private readonly byRequest = new Map<string, RuledCall>();
 
   constructor(since: number) {
     this.since = since;
@@ -82,10 +81,10 @@ export class History {
   };
 
   /** Gives up what it has gathered. Given the run, it keeps the calls of which more may be heard. */
-  take(run?: RunState): Past {
+  take(run?: RunState): Gathered {
     const held = new Set(run?.held.map((call) => this.find(call)));
     const open = new Set(run?.turn?.calls.map((call) => this.find(call)));
-    const stays = (past: PastCall): boolean => held.has(past) || open.has(past);
+    const stays = (past: RuledCall): boolean => held.has(past) || open.has(past);
     const taken = { calls: this.calls.filter((past) => !stays(past) && past.rulings.length > 0), stages: this.stages };
     [this.calls, this.stages] = [this.calls.filter(stays), []];
     for (const [call, past] of this.byCall) if (!stays(past)) this.byCall.delete(call);
@@ -94,7 +93,7 @@ export class History {
   }
 
   /** A held call that is proposed again is known by the request that it took over. */
-  private find(call: Call): PastCall | undefined {
+  private find(call: Call): RuledCall | undefined {
     return this.byCall.get(call) ?? this.byRequest.get(requestsOf(call)[0]?.pending ?? "");
   }
 

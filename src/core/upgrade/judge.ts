@@ -13,8 +13,7 @@ import { boundsOf } from "../state/limits.ts";
 import { takesSameInput } from "../state/revision.ts";
 import type { Step, TransitionStep } from "../state/segment.ts";
 import type { PastStep, Shaped } from "./history.ts";
-import { inputPath, inTodaysShape } from "./input-shape.ts";
-import { migrate, refuseStatePath } from "./migration.ts";
+import { inputPath, inTodaysShape, migrate, refuseStatePath, statePath } from "./migration.ts";
 import { comparable, recordedSelection, rerun, reshaped } from "./replay.ts";
 import { unrecordedFact } from "./unrecorded-facts.ts";
 
@@ -162,8 +161,7 @@ export class Judge {
       if (issue !== undefined) throw mismatch("STATE_INVALID", "The state", issue);
       return state;
     }
-    const bounds = boundsOf(limits, "stateBytes");
-    const path = { subject: "the state", migrations, from: revision.version, to: today.version, bounds };
+    const path = statePath(limits, this.program, revision.version);
     const refusal = refuseStatePath(path, revision.stateShape);
     if (refusal) throw refusal;
     return migrate(path, { value: state, sent: state }).value;

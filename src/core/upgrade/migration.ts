@@ -1,8 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Limits } from "../../journal/terms.ts";
 import { describeChanges, diff } from "../../util/diff.ts";
 import { KeelsonError, messageOf, sentence } from "../../util/errors.ts";
 import { type Bounds, type Json, toJson } from "../../util/json.ts";
+import type { Program, ProgramTool } from "../machine/program.ts";
 import { ANY_SHAPE, type Form, type Migrations } from "../machine/program.ts";
+import type { Call } from "../state/call.ts";
+import { boundsOf } from "../state/limits.ts";
 
 /** A value to carry from one version to another. `subject` names it in a refusal. */
 export type MigrationPath = {
@@ -12,6 +16,12 @@ export type MigrationPath = {
   readonly to: number;
   readonly bounds: Bounds;
 };
+
+/** From the version of an earlier revision to today's. */
+export function statePath(limits: Limits, program: Program, from: number): MigrationPath {
+  const { stateMigrations: migrations, revision } = program;
+  return { subject: "the state", migrations, from, to: revision.version, bounds: boundsOf(limits, "stateBytes") };
+}
 
 /** The versions between the two that have a function, in order. */
 export function stepsOf({ migrations, from, to }: MigrationPath): number[] {
@@ -129,4 +139,31 @@ function missingLink({ subject, from, to }: MigrationPath, version: number, caus
     `No migration takes ${subject} from version ${version - 1} to ${version}, and ${sentence(cause)} Nothing was changed. ` +
       `${remedy} migrations[${version}], then resume.`,
   );
+}
+
+/** An input needs a migration for every version that it crosses, since the same field may now mean cents, not dollars. */
+export function inputPath(limits: Limits, name: string, tool: ProgramTool, from: number): MigrationPath | undefined {
+  const path = {
+    subject: `the input of ${name}`,
+    migrations: tool.inputMigrations,
+    from,
+    to: tool.contract.version,
+    bounds: boundsOf(limits, "argumentBytes", tool.limits),
+  };
+  return path.to > from && stepsOf(path).length === path.to - from ? path : undefined;
+}
+
+/** Undefined if no migration leads there, or one fails. It runs users' functions, so it is used only inside a stage. */
+export function inTodaysShape(
+  limits: Limits,
+  tool: ProgramTool,
+  call: Pick<Call, "tool" | "version" | "input" | "rawInput">,
+): Json | undefined {
+  if (call.version === tool.contract.version) return call.input;
+  const path = inputPath(limits, call.tool, tool, call.version ?? Infinity);
+  try {
+    return path && migrate(path, { value: call.input, sent: call.rawInput }).value;
+  } catch {
+    return undefined;
+  }
 }

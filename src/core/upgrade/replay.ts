@@ -11,7 +11,7 @@ import { Block, type Session } from "../machine/session.ts";
 import { reduceInput } from "../machine/transition.ts";
 import type { Outcome, PolicyCall, Verdict } from "../state/call.ts";
 import type { Step, TransitionStep, TurnResult } from "../state/segment.ts";
-import { inTodaysShape } from "./input-shape.ts";
+import { inTodaysShape } from "./migration.ts";
 
 /**
  * Reruns the stages of the current segment on their recorded input, under a new reservation. A Transition that

@@ -10,7 +10,7 @@ import type { Clock } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import { Secrets } from "../../util/secrets/secrets.ts";
 import type { Stopper } from "../../util/stopper.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { type Agents, agentOf } from "../agents.ts";
 import type { StageRunner } from "../driver/stage-runner.ts";
 import { unlessGone } from "../errors.ts";
@@ -21,7 +21,6 @@ import type { Row } from "../io/row.ts";
 import { isPlaceholder, whyUnread } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { type Batch, storedBatches } from "../queries/refold.ts";
-import { timeOf } from "../queries/usage.ts";
 import { MODEL_OPTIONS, type ModelBacktest, type ModelOptions, modelBacktest } from "./model-backtest.ts";
 import { type BacktestedRun, type BacktestReport, Tally, type Whose } from "./report.ts";
 import { RunTrial, type TrialDeps } from "./run-trial.ts";
@@ -144,16 +143,15 @@ class Backtest {
   private readonly options: BacktestOptions;
 
   constructor(deps: Deps, options: BacktestOptions) {
-    const validator: Validator = new Validator("INVALID_ARGUMENT", "backtest");
-    validator.object(options, BACKTEST_OPTIONS);
+    const validator = checkOptions("backtest", options, BACKTEST_OPTIONS);
     const { since, agent, skipUnknown = false, onRun, signal } = options;
     if (onRun !== undefined) validator.at("onRun").callback(onRun);
-    validator.at("skipUnknown").expect(typeof skipUnknown === "boolean", "be true or false");
+    validator.at("skipUnknown").flag(skipUnknown);
     validator.at("signal").expect(signal === undefined || signal instanceof AbortSignal, "be an AbortSignal");
     validator
       .at("agent")
       .expect(agent === undefined || typeof agent === "string" || isAgent(agent), "be an agent or its name");
-    this.since = since === undefined ? 0 : timeOf(since, validator.at("since"));
+    this.since = since === undefined ? 0 : validator.at("since").time(since);
     this.only =
       typeof agent === "string" ? agentOf(deps.agents, validator.at("agent").name(agent)) : agent && compile(agent);
     this.deps = { ...deps, secrets: new Secrets(() => undefined) };

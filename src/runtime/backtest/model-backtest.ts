@@ -53,7 +53,7 @@ export function modelBacktest(
   validator: Validator,
 ): ModelBacktest | undefined {
   const { model = false, budget, sample = 100, seed = 0 } = options;
-  validator.at("model").expect(typeof model === "boolean", "be true or false");
+  validator.at("model").flag(model);
   if (!model) {
     for (const key of MODEL_OPTIONS.slice(1))
       if (options[key] !== undefined) validator.at(key).refuse("has no use without model: true");

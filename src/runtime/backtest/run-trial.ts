@@ -5,7 +5,13 @@ import { rereadInput, rereadTask } from "../../agent/reread.ts";
 import type { Reading } from "../../core/machine/action.ts";
 import { failureOf } from "../../core/machine/jobs.ts";
 import type { RunState } from "../../core/state/run.ts";
-import { type Past, type PastCall, type PastStep, type Shaped, wasCarriedOut } from "../../core/upgrade/history.ts";
+import {
+  type Gathered,
+  type PastStep,
+  type RuledCall,
+  type Shaped,
+  wasCarriedOut,
+} from "../../core/upgrade/history.ts";
 import { Judge, mismatch, type NewEnding, type NewVerdict } from "../../core/upgrade/judge.ts";
 import type { Clock } from "../../util/clock.ts";
 import { messageOf, type Reason } from "../../util/errors.ts";
@@ -47,7 +53,7 @@ export class RunTrial {
     return this.steps === 0 ? undefined : { ...whose, calls, changed, diverged, unjudged };
   }
 
-  async hear(run: RunState, { calls, stages }: Past): Promise<void> {
+  async hear(run: RunState, { calls, stages }: Gathered): Promise<void> {
     const rulings = calls.flatMap((call) => call.rulings);
     const inputs = await this.bounded(run, "An inputSchema", () => this.withTodaysInputs(rulings));
     const steps = [...(inputs.value ?? rulings), ...stages];
@@ -125,7 +131,7 @@ export class RunTrial {
   }
 
   /** A call is reported by the first of its rulings that differs. */
-  private addCall({ call, rulings, replaced, answer }: PastCall, results: readonly Tried<NewVerdict>[]): void {
+  private addCall({ call, rulings, replaced, answer }: RuledCall, results: readonly Tried<NewVerdict>[]): void {
     this.calls++;
     const { tool } = call;
     const at = results.findIndex(({ value }) => value);

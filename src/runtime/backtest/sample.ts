@@ -1,6 +1,6 @@
 // Picks the turns that are put to today's model: one from each run before a second from any, in an order that a seed fixes.
 
-import { isCopying } from "../../core/state/copying.ts";
+import { isCopying } from "../../core/state/run.ts";
 import { sha256 } from "../../journal/canonical.ts";
 import { type Batch, refold } from "../queries/refold.ts";
 import type { Whose } from "./report.ts";

@@ -11,9 +11,9 @@ import { type Pending, pendingOn } from "../../core/state/pending.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
 import { shortDigest } from "../../journal/canonical.ts";
 import { answerKey } from "../../journal/inbox.ts";
-import { clip, KeelsonError, sentence } from "../../util/errors.ts";
+import { clip, KeelsonError, sentence, timeOf } from "../../util/errors.ts";
 import { isObject, type Json, own, toJson } from "../../util/json.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions, Validator } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { type IntactRun, type LoadedRun, loadLatest, tryLoadLatest } from "../io/load-run.ts";
 import { getRun, type Run, viewOf } from "../queries/run-view.ts";
@@ -45,8 +45,12 @@ export async function answer(
   options: ApproveOptions & { readonly reason?: string },
   taken?: string,
 ): Promise<Run> {
-  const validator = new Validator("INVALID_ARGUMENT", approved ? "approve" : "reject");
-  validator.object(options, ["by", "reason", "roles", ...(approved ? ["input"] : [])]);
+  const validator = checkOptions(approved ? "approve" : "reject", options, [
+    "by",
+    "reason",
+    "roles",
+    ...(approved ? ["input"] : []),
+  ]);
   const signature = signatureOf(options, validator);
   const person = { by: signature.by, ...rolesIn(options, validator.at("roles")) };
   const { owner, pending } = await find(deps, id, pendingId, approved ? "approve" : "reject", taken);
@@ -59,7 +63,7 @@ export async function answer(
   if (approved && pending.expiresAt !== undefined && owner.now >= pending.expiresAt) {
     throw new KeelsonError(
       "APPROVAL_EXPIRED",
-      `Request ${pendingId} expired at ${new Date(pending.expiresAt).toISOString()}. Resume the run, and it asks again on today's terms.`,
+      `Request ${pendingId} expired at ${timeOf(pending.expiresAt)}. Resume the run, and it asks again on today's terms.`,
     );
   }
   const call = askedAbout(askableCalls(owner.run), pendingId) as Call;
@@ -144,9 +148,8 @@ export async function resolve(
   resolution: Resolution,
   taken?: string,
 ): Promise<Run> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "resolve");
-  validator.object(resolution, ["happened", "output", "by"]);
-  validator.at("happened").expect(typeof resolution.happened === "boolean", "be true or false");
+  const validator = checkOptions("resolve", resolution, ["happened", "output", "by"]);
+  validator.at("happened").flag(resolution.happened);
   const { by } = signatureOf({ by: resolution.by }, validator);
   const { owner, pending } = await find(deps, id, pendingId, "resolve", taken);
   if (pending.kind === "approval") throw wrongKind(pending, "approve or reject");
@@ -188,7 +191,7 @@ function expectSettled({ kind, tool, late, settlesAt = 0 }: Pending, now: number
   if (now >= settlesAt) return;
   throw new KeelsonError(
     "SETTLE_TOO_EARLY",
-    `The request to ${tool} may still land until ${new Date(settlesAt).toISOString()}, ${Math.ceil((settlesAt - now) / 1000)} s from now. Look again after that, then resolve it.`,
+    `The request to ${tool} may still land until ${timeOf(settlesAt)}, ${Math.ceil((settlesAt - now) / 1000)} s from now. Look again after that, then resolve it.`,
   );
 }
 

@@ -9,7 +9,7 @@ import { type CheckOutcome, dryRun, type Forecast } from "../../core/upgrade/dry
 import { FORMATS, type JournalError } from "../../journal/commit.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { Reads } from "../driver/reads.ts";
 import { unlessGone } from "../errors.ts";
@@ -54,8 +54,7 @@ const KEPT = 100;
 const AT_ONCE = 25;
 
 export async function check(deps: Deps, options: CheckOptions): Promise<CheckReport> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "check");
-  validator.object(options, ["onRun", "skipUnknown", "signal"]);
+  const validator = checkOptions("check", options, ["onRun", "skipUnknown", "signal"]);
   const { onRun, skipUnknown, signal } = options;
   if (onRun !== undefined) validator.at("onRun").callback(onRun);
 

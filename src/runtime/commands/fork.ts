@@ -3,7 +3,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { add } from "../../core/state/budget.ts";
-import { familyOf } from "../../core/state/claim.ts";
+import { familyOf, worksApart } from "../../core/state/claim.ts";
 import { runKeyOf } from "../../core/state/fold.ts";
 import { applyChecked } from "../../core/state/inbox-item.ts";
 import { pastOf } from "../../core/state/past.ts";
@@ -15,7 +15,7 @@ import type { Usage } from "../../journal/terms.ts";
 import type { Labels, NewRun } from "../../stores/store.ts";
 import { KeelsonError } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions, Validator } from "../../util/validator.ts";
 import { agentOf } from "../agents.ts";
 import { firstCommitOf } from "../driver/first-commit.ts";
 import { entryOf, type Since, since } from "../driver/originals.ts";
@@ -35,7 +35,7 @@ import type { Found } from "../queries/turn-start.ts";
 import { type Point, PointFinder, turnNotFound } from "../queries/turn-start.ts";
 import type { By } from "./answers.ts";
 import { dryRunOf } from "./check.ts";
-import { checkedIdentity, checkedRunId, startOf } from "./start.ts";
+import { checkedRunId, checkedStart, startOf } from "./start.ts";
 
 export type ForkOptions = By & {
   /** The fork takes this turn afresh. Turns count from 1. */
@@ -63,8 +63,7 @@ type Plan = { readonly id: string; readonly by: string | null; readonly branch: 
 type Batch = { readonly at: number; readonly entries: readonly Entry[] };
 
 export function fork(deps: ReadDeps, of: string, options: ForkOptions): Promise<Run> {
-  const validator = new Validator("INVALID_ARGUMENT", "fork");
-  validator.object(options, ["turn", "id", "by"]);
+  const validator = checkOptions("fork", options, ["turn", "id", "by"]);
   const turn = validator.at("turn").integer(options.turn, Number.MIN_SAFE_INTEGER);
   const id = checkedRunId(options.id, validator);
   const by = options.by === undefined ? null : validator.at("by").name(options.by);
@@ -203,10 +202,10 @@ export async function checkedTask(
   id: string,
   task: unknown,
 ): Promise<EntryOf<"started">> {
-  const agent = agentOf(deps.agents, started.agent, undefined);
+  const agent = agentOf(deps.agents, started.agent);
   const options = { id, labels: started.labels, budget: started.callerBudget, priority: started.priority };
-  const identity = await checkedIdentity(agent, task, options, new Validator("INVALID_ARGUMENT", "fork"));
-  return (await firstCommitOf(deps, agent, identity)).run.started;
+  const start = await checkedStart(agent, task, options, new Validator("INVALID_ARGUMENT", "fork"));
+  return (await firstCommitOf(deps, agent, start)).run.started;
 }
 
 /** The family's writes that the copy lacks: the original's later ones, and all those of its sub-agents. */
@@ -216,8 +215,7 @@ async function* writesBeyond(store: StoreClient, { original, runs }: Since): Asy
     for (const { by, turn, tool, version, input, sent, intent, result: kept, written, child } of pastOf(run)) {
       const lacking = by !== undefined || (written && !child && (run.id !== original.id || turn >= original.turn));
       // An independent child's writes without a key are its own affair.
-      if (!lacking || !intent || !kept || (intent.key === undefined && run.started.parent?.family !== undefined))
-        continue;
+      if (!lacking || !intent || !kept || (intent.key === undefined && worksApart(run))) continue;
       if (seen.size === seen.add(intent.idempotencyKey).size) continue;
       const result = "seq" in kept ? await recall(store, run.id, kept) : kept;
       if (result) yield { kind: "known", by: by ?? run.id, tool, version, input, sent, ...intent, ...result };

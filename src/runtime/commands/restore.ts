@@ -1,6 +1,6 @@
 import { hasEnded, LIVE } from "../../core/state/status.ts";
 import { awaitsParent } from "../../stores/rows.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { listRows, load, NO_COMMITS, withDescendants } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -26,12 +26,11 @@ export async function confirmRestore(
   { store, log }: { readonly store: StoreClient; readonly log: Log },
   options: ConfirmOptions,
 ): Promise<ConfirmReport> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "confirmRestore");
-  validator.object(options, ["by", "runs", "lossless"]);
+  const validator = checkOptions("confirmRestore", options, ["by", "runs", "lossless"]);
   const { by } = signatureOf(options, validator);
   const { runs = [], lossless = false } = options;
   validator.at("runs").expect(Array.isArray(runs), "be a list of run ids");
-  validator.at("lossless").expect(typeof lossless === "boolean", "be true or false");
+  validator.at("lossless").flag(lossless);
   validator.expect(!lossless || options.runs === undefined, "have runs or lossless, not both");
   const named = runs.map((run) => {
     if (typeof run !== "object") return { view: store, id: validator.at("runs").name(run) };

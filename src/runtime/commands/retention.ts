@@ -3,7 +3,7 @@ import type { StoreState } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
 import { hasCode } from "../../util/errors.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { subscriptionOf } from "../driver/subscriptions.ts";
 import { findRow, listRows, load, NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
@@ -30,12 +30,11 @@ export async function prune(
   deps: { readonly store: StoreClient; readonly clock: Clock },
   options: PruneOptions,
 ): Promise<PruneReport> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "prune");
-  validator.object(options, ["olderThanMs", "agent", "dryRun"]);
+  const validator = checkOptions("prune", options, ["olderThanMs", "agent", "dryRun"]);
   const olderThanMs = validator.at("olderThanMs").integer(options.olderThanMs, 0);
   const agent = options.agent === undefined ? undefined : validator.at("agent").name(options.agent);
   const { dryRun = false } = options;
-  validator.at("dryRun").expect(typeof dryRun === "boolean", "be true or false");
+  validator.at("dryRun").flag(dryRun);
   const { now } = await deps.store.list({ limit: 1 });
   const state = await deps.store.state();
   const counts = { completed: 0, failed: 0, cancelled: 0 };

@@ -6,6 +6,7 @@ import { boundsOf } from "../../core/state/limits.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { decodeCommit, JournalError, NO_HEAD } from "../../journal/commit.ts";
 import type { EntryOf } from "../../journal/entry.ts";
+import { sentIfChanged } from "../../journal/entry.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { newRow } from "../../stores/rows.ts";
 import type { Labels, LoadPage, NewRun, Transaction } from "../../stores/store.ts";
@@ -14,7 +15,7 @@ import { hasCode, KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, own, toJson } from "../../util/json.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { Validator } from "../../util/validator.ts";
-import { firstCommitOf, type Identity, taskOf } from "../driver/first-commit.ts";
+import { firstCommitOf, type RunStart } from "../driver/first-commit.ts";
 import type { StageRunner } from "../driver/stage-runner.ts";
 import type { Presence } from "../fleet/presence.ts";
 import { load } from "../io/load-row.ts";
@@ -37,7 +38,7 @@ export type StartDeps = { readonly store: StoreClient; readonly presence: Presen
 
 const MOST_LABELS = 64;
 
-type Given = Pick<Identity, "id" | "labels" | "callerBudget" | "priority">;
+type Given = Pick<RunStart, "id" | "labels" | "callerBudget" | "priority">;
 
 /** `fresh` is absent if this very run was stored before, unless only a transaction may be able to see it yet. */
 type Created = { readonly id: string; readonly fresh?: { readonly row: Row; readonly run: RunState } };
@@ -53,16 +54,16 @@ export async function create(
   const given = checkedOptions(agent, options);
   const { transaction } = options;
   const firstCommit: LoadPage = { bytes: 1, transaction };
-  let identity: Identity;
+  let start: RunStart;
   try {
-    identity = { ...given, ...(await parseTask(agent, task)) };
+    start = { ...given, ...(await parseTask(agent, task)) };
   } catch (thrown) {
     const refused = hasCode(thrown, "INVALID_TASK");
     if (refused && options.id && (await isRedelivery(deps, agent, given, task, firstCommit))) return { id: given.id };
     throw thrown;
   }
   await deps.presence.begin();
-  const { run, stored } = await firstCommitOf(deps, agent, identity);
+  const { run, stored } = await firstCommitOf(deps, agent, start);
   const leased = stopper?.stopped === false && !deps.presence.isReplaced(agent.name);
   const fresh: NewRun = {
     ...stored,
@@ -78,12 +79,12 @@ export async function create(
 }
 
 /** What a new run would begin with. Throws as `start` would for wrong options or a wrong task. */
-export async function checkedIdentity(
+export async function checkedStart(
   agent: CompiledAgent,
   task: unknown,
   options: StartOptions,
   validator?: Validator,
-): Promise<Identity> {
+): Promise<RunStart> {
   return { ...checkedOptions(agent, options, validator), ...(await parseTask(agent, task)) };
 }
 
@@ -112,7 +113,7 @@ function checkedOptions(
   return { id, ...(priority !== 0 && { priority }), labels: Object.freeze(Object.fromEntries(checked)), callerBudget };
 }
 
-async function parseTask(agent: CompiledAgent, task: unknown): Promise<Pick<Identity, "task" | "sent">> {
+async function parseTask(agent: CompiledAgent, task: unknown): Promise<Pick<RunStart, "task" | "sent">> {
   const refuse = (problem: string): KeelsonError =>
     new KeelsonError("INVALID_TASK", `The task for ${agent.name} ${sentence(problem)} Nothing was started.`);
   const measure = (value: unknown): Json => {
@@ -131,7 +132,8 @@ async function parseTask(agent: CompiledAgent, task: unknown): Promise<Pick<Iden
   const sent = measure(task);
   const parsed = await agent.parseTask(sent);
   if (parsed.issue !== undefined) throw refuse(`does not fit taskSchema: ${parsed.issue}`);
-  return taskOf(measure(parsed.value), sent);
+  const value = measure(parsed.value);
+  return { task: value, ...sentIfChanged(sent, value) };
 }
 
 /** The id is taken. That is the same run only if it has the same agent, task, labels and budget. */

@@ -13,7 +13,7 @@ import { type Budget, type Limits, USAGE_KEYS } from "../../journal/terms.ts";
 import { KeelsonError, sentence } from "../../util/errors.ts";
 import { type Json, toJson } from "../../util/json.ts";
 import { mapAtMost } from "../../util/map-at-most.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions, type Validator } from "../../util/validator.ts";
 import type { Agents } from "../agents.ts";
 import { CHILDREN_AT_ONCE, PARENT_CANCELLED, PARENT_INTERRUPTED } from "../driver/children.ts";
 import type { DriveRun } from "../driver/drive-run.ts";
@@ -42,8 +42,7 @@ export async function send(
   message: unknown,
   options: By & { readonly id?: string },
 ): Promise<Run> {
-  const validator = new Validator("INVALID_ARGUMENT", "send");
-  validator.object(options, ["id", "by"]);
+  const validator = checkOptions("send", options, ["id", "by"]);
   const messageId = options.id === undefined ? undefined : validator.at("id").name(options.id);
   const { by } = signatureOf({ by: options.by }, validator);
   // Some ids that release 0.1.0 knew are on record only after this.
@@ -103,8 +102,7 @@ async function* liveDescendants(store: StoreClient, parent: string): AsyncGenera
 }
 
 export async function interrupt(deps: Deps, id: string, options: By): Promise<Run> {
-  const validator = new Validator("INVALID_ARGUMENT", "interrupt");
-  validator.object(options, ["by"]);
+  const validator = checkOptions("interrupt", options, ["by"]);
   const { by } = signatureOf(options, validator);
   const stored = writable(await loadLatest(deps.store, id));
   if (stored.run.ending || stored.run.cancel) throw ended(id);
@@ -114,8 +112,7 @@ export async function interrupt(deps: Deps, id: string, options: By): Promise<Ru
 }
 
 export async function retry(deps: Deps, id: string, options: By): Promise<Run> {
-  const validator = new Validator("INVALID_ARGUMENT", "retry");
-  validator.object(options, ["by"]);
+  const validator = checkOptions("retry", options, ["by"]);
   const { by } = signatureOf(options, validator);
   const stored = writable(await loadLatest(deps.store, id));
   const { ending, cancel, blocked } = stored.run;
@@ -135,10 +132,9 @@ export async function retry(deps: Deps, id: string, options: By): Promise<Run> {
 }
 
 export async function extend(deps: Deps, id: string, extension: Extension): Promise<Run> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "extend");
-  validator.object(extension, ["budget", "limits", "from", "by"]);
+  const validator = checkOptions("extend", extension, ["budget", "limits", "from", "by"]);
   const { budget, limits } = checkedTotals(extension, validator);
-  validator.must(Object.keys({ ...budget, ...limits }).length > 0, "be given a budget or limits to set");
+  validator.expect(Object.keys({ ...budget, ...limits }).length > 0, "be given a budget or limits to set");
   if (extension.from !== undefined) validator.at("from").object(extension.from, ["budget", "limits"]);
   const from = extension.from && checkedTotals(extension.from, validator.at("from"));
   const { by } = signatureOf(extension, validator);
@@ -185,8 +181,7 @@ function expectTotals(run: ControlState, from: Totals): void {
 }
 
 export async function cancel(deps: Deps, id: string, options: By & { readonly reason?: string }): Promise<Run> {
-  const validator = new Validator("INVALID_ARGUMENT", "cancel");
-  validator.object(options, ["by", "reason"]);
+  const validator = checkOptions("cancel", options, ["by", "reason"]);
   const signature = signatureOf(options, validator);
   const stored = await loadLatest(deps.store, id);
   if (stored.row.sealed) throw moved();

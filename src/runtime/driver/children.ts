@@ -8,6 +8,7 @@ import { type Places, poolsOf } from "../../core/state/pool.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import type { ChildWrite, EntryOf } from "../../journal/entry.ts";
+import { sentIfChanged } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { ACTED, listChildWrites } from "../../model/finished-writes.ts";
@@ -24,7 +25,7 @@ import { loadRun } from "../io/load-run.ts";
 import { NewJournal } from "../io/new-journal.ts";
 import { isPlaceholder } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { firstCommitOf, taskOf } from "./first-commit.ts";
+import { firstCommitOf } from "./first-commit.ts";
 import { fillPlaces } from "./places.ts";
 import { activeDescendantsOf } from "./relatives.ts";
 import { refusalOf, resultOf } from "./results.ts";
@@ -118,9 +119,11 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
     ? { family: child.family, places: placesFor(deps, run, call.tool) }
     : (run.started.parent ?? {});
   const pools = poolsOf(run);
-  const identity = {
+  const start = {
     id: child.id,
-    ...(agent.parseTask ? taskOf(call.input, call.rawInput) : { task: (call.input as JsonObject).task ?? "" }),
+    ...(agent.parseTask
+      ? { task: call.input, ...sentIfChanged(call.rawInput, call.input) }
+      : { task: (call.input as JsonObject).task ?? "" }),
     labels: run.started.labels,
     callerBudget: budgetOf(deps, run, agent, child),
     ...(run.started.priority !== undefined && { priority: run.started.priority }),
@@ -134,7 +137,7 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
   let first: NewJournal;
   try {
     const limits = { ...agent.limits, childDepth: Math.min(agent.limits.childDepth, run.limits.childDepth) };
-    first = await firstCommitOf(deps, { ...agent, limits }, identity);
+    first = await firstCommitOf(deps, { ...agent, limits }, start);
   } catch (thrown) {
     return notStarted(messageOf(thrown));
   }

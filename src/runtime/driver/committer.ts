@@ -1,8 +1,8 @@
 import type { ActionOf, ReleasePlan } from "../../core/machine/action.ts";
 import type { Session } from "../../core/machine/session.ts";
 import { isProgress } from "../../core/state/fold.ts";
+import { waitingSince } from "../../core/state/idle-status.ts";
 import type { SnapshotTaker, Taken } from "../../core/state/snapshot-taker.ts";
-import { waitingSince } from "../../core/state/waiting-since.ts";
 import type { Encoded } from "../../journal/commit.ts";
 import type { Entry } from "../../journal/entry.ts";
 import type { Append, AppendResult } from "../../stores/store.ts";

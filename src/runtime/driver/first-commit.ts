@@ -14,22 +14,19 @@ import type { StageRunner } from "./stage-runner.ts";
 
 type Deps = { readonly store: StoreClient; readonly stages: StageRunner };
 
-export type Identity = Pick<
+/** What its starter says of a new run. The rest of its first entry comes from its agent. */
+export type RunStart = Pick<
   EntryOf<"started">,
   "id" | "task" | "sent" | "labels" | "callerBudget" | "priority" | "parent" | "schedule"
 >;
 
-export function taskOf(task: Json, sent: Json): Pick<Identity, "task" | "sent"> {
-  return isDeepStrictEqual(task, sent) ? { task } : { task, sent };
-}
-
-export async function firstCommitOf(deps: Deps, agent: CompiledAgent, identity: Identity): Promise<NewJournal> {
-  const { task, callerBudget } = identity;
+export async function firstCommitOf(deps: Deps, agent: CompiledAgent, start: RunStart): Promise<NewJournal> {
+  const { task, callerBudget } = start;
   const prompt = agent.config.prompt && (await promptOf(deps.stages, agent, task));
   const now = deps.store.time.earliest();
   const started: EntryOf<"started"> = {
     kind: "started",
-    ...identity,
+    ...start,
     ...(deps.store.tenant !== null && { tenant: deps.store.tenant }),
     agent: agent.name,
     budget: budgetFor(agent.budget, callerBudget, agent.defaultBudget),

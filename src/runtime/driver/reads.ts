@@ -2,6 +2,7 @@
 
 import type { CompiledAgent } from "../../agent/compile.ts";
 import type { ActionOf, Gives, Relatives } from "../../core/machine/action.ts";
+import { unreadAncestor } from "../../core/machine/authorize.ts";
 import type { SessionOptions } from "../../core/machine/session.ts";
 import type { RunState } from "../../core/state/run.ts";
 import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
@@ -84,7 +85,8 @@ export class Reads {
       if (theirs.quotas.length > 0) unconfigured ??= await owner.configure();
       owners.push(owner.agent);
     }
-    if (parent?.quotas) unconfigured ??= whyQuotasAreUnknown(agents, this.run, ancestors);
+    // A child must not escape a quota because the run that declares it cannot be read, or its code is not here.
+    if (parent?.quotas) unconfigured ??= unreadAncestor(this.run, ancestors) ?? missingAgent(agents, ancestors);
     const hasBase = agent.has.base || this.inherited !== undefined;
     const quotas = owners.flatMap((owner) => owner.quotas);
     const limited = quotas.length > 0 && { quotas, quotaTerms: quotaTermsOf(agent, owners) };
@@ -181,15 +183,7 @@ function quotaTermsOf({ config }: CompiledAgent, owners: readonly CompiledAgent[
   return shortDigest(JSON.stringify([config.maxOutputTokens, config.prices, quotas]));
 }
 
-/** A child must not escape a quota because the run that declares it cannot be read, or its code is not here. */
-function whyQuotasAreUnknown(agents: Agents, run: RunState, ancestors: readonly RunState[]): Reason | undefined {
-  const unread = (ancestors.at(-1) ?? run).started.parent?.id;
-  if (unread !== undefined) {
-    return {
-      code: "PARENT_UNREADABLE",
-      message: `Run ${unread}, whose quotas cover this run, cannot be read. Restore that run, then resume.`,
-    };
-  }
+function missingAgent(agents: Agents, ancestors: readonly RunState[]): Reason | undefined {
   const name = ancestors.find(({ started }) => !agents.has(started.agent))?.started.agent;
   if (name === undefined) return undefined;
   return {

@@ -1,9 +1,9 @@
 // How a process with no handler knows that another has one. A store that was never subscribed to keeps no notice of an
 // end or a block, so a handler that is added later hears nothing of the past, and those who have none pay nothing.
 
-import { DAY_MS } from "../../core/state/spending.ts";
 import { isMovingIn } from "../../stores/state.ts";
 import type { NoticeKind, StoreState, Subscription } from "../../stores/store.ts";
+import { DAY_MS } from "../../util/time.ts";
 import type { StoreConnection } from "../io/store-connection.ts";
 
 /** A subscription lapses, so that taking a handler away does not keep runs from `prune` for ever. */

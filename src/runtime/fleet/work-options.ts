@@ -1,6 +1,6 @@
 import { types } from "node:util";
 import type { Clock } from "../../util/clock.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { Deadline } from "./deadline.ts";
 import type { TooLong } from "./left-runs.ts";
 import { defaultMemoryBytes } from "./memory.ts";
@@ -38,12 +38,11 @@ export type WorkerBounds = {
 };
 
 export function workerBounds(options: WorkOptions, clock: Clock): WorkerBounds {
-  const validator = new Validator("INVALID_ARGUMENT", "work");
-  validator.object(options, ["concurrency", "memoryBytes", "signal", "untilIdle", "deadline"]);
+  const validator = checkOptions("work", options, ["concurrency", "memoryBytes", "signal", "untilIdle", "deadline"]);
   const { concurrency = DEFAULT_CONCURRENCY, memoryBytes = defaultMemoryBytes(), untilIdle = false } = options;
   validator.at("concurrency").integer(concurrency, 1);
   validator.at("memoryBytes").integer(memoryBytes, 1);
-  validator.at("untilIdle").expect(typeof untilIdle === "boolean", "be true or false");
+  validator.at("untilIdle").flag(untilIdle);
   const at = types.isDate(options.deadline) ? options.deadline.getTime() : options.deadline;
   if (at === undefined) return { concurrency, memoryBytes, untilIdle, deadline: undefined };
   validator.at("deadline").expect(Number.isFinite(at), "be a valid Date, or milliseconds since the epoch");

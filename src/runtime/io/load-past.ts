@@ -40,11 +40,7 @@ export async function completePast(
  * The calls that a snapshot's digest covers, or undefined if the store does not have them whole. The pieces that this
  * process has read before are not read again while they stay in its cache.
  */
-export async function loadPast(
-  store: StoreClient,
-  id: string,
-  wanted: PastDigest,
-): Promise<readonly PastCall[] | undefined> {
+async function loadPast(store: StoreClient, id: string, wanted: PastDigest): Promise<readonly PastCall[] | undefined> {
   if (wanted.count === 0) return NOTHING.calls;
   const [{ pasts }, address] = [store.connection, store.addressOf(id)];
   const known = pasts.get(address);

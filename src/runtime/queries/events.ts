@@ -1,5 +1,5 @@
 import type { Stopper } from "../../util/stopper.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { entriesOf, type JournalEntry, type RunEvent } from "../feed/event.ts";
 import type { Feed } from "../feed/feed.ts";
 import { JournalReader } from "../io/journal-reader.ts";
@@ -32,8 +32,7 @@ export async function journal(store: StoreClient, id: string): Promise<JournalEn
 }
 
 export function events(deps: Deps, id: string, options: EventOptions): AsyncGenerator<RunEvent, void> {
-  const validator = new Validator("INVALID_ARGUMENT", "events");
-  validator.object(options, ["after", "until", "signal"]);
+  const validator = checkOptions("events", options, ["after", "until", "signal"]);
   validator.at("until").expect([undefined, "end", "rest"].includes(options.until), 'be "end" or "rest"');
   return follow(deps, id, options);
 }

@@ -2,7 +2,7 @@ import { LIVE, STATUSES, type Status } from "../../core/state/status.ts";
 import type { Labels, ListQuery } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { giveWay } from "../../util/clock.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import { familyLabel, isLeased, isPlaceholder, type Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -68,8 +68,7 @@ function rowsFor(store: StoreClient, { family }: ListOptions, rows: readonly Row
 }
 
 function queryOf(options: ListOptions): ListQuery {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "list");
-  validator.object(options, ["status", "agent", "labels", "parent", "family", "cursor", "limit"]);
+  const validator = checkOptions("list", options, ["status", "agent", "labels", "parent", "family", "cursor", "limit"]);
   const { agent, parent, family, labels } = options;
   const status = options.status === undefined ? undefined : [options.status].flat();
   validator

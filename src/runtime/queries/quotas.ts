@@ -1,4 +1,4 @@
-import { type Every, PERIODS, periodAt } from "../../util/period.ts";
+import { type Every, PERIODS, periodAt } from "../../util/time.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** A quota in its current period. `max` is as it was at the latest draw, and null if that was in another store. */

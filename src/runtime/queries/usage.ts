@@ -1,7 +1,6 @@
-import { DAY_MS } from "../../core/state/spending.ts";
 import { DIMENSIONS, type Dimension, type UsageGroup } from "../../stores/usage.ts";
-import { parseIso } from "../../util/iso-time.ts";
-import { Validator } from "../../util/validator.ts";
+import { DAY_MS } from "../../util/time.ts";
+import { checkOptions, END_OF_TIME } from "../../util/validator.ts";
 import { expectBackfilled } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
@@ -36,17 +35,14 @@ export type UsageTotal<By extends UsageDimension = never> = Pick<Dimensions, By>
     readonly runs: number;
   };
 
-const END = Date.UTC(10_000, 0);
-
 export async function usage(store: StoreClient, options: UsageOptions): Promise<UsageTotal[]> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "usage");
-  validator.object(options, ["groupBy", "from", "to"]);
+  const validator = checkOptions("usage", options, ["groupBy", "from", "to"]);
   const { groupBy: given = [] } = options;
   const known = Array.isArray(given) && given.every((each) => DIMENSIONS.includes(each));
   validator.at("groupBy").expect(known, `be a list of any of ${DIMENSIONS.join(", ")}`);
   const groupBy = [...new Set(given)];
-  const from = options.from === undefined ? 0 : timeOf(options.from, validator.at("from"));
-  const to = options.to === undefined ? END : timeOf(options.to, validator.at("to"));
+  const from = options.from === undefined ? 0 : validator.at("from").time(options.from);
+  const to = options.to === undefined ? END_OF_TIME : validator.at("to").time(options.to);
   validator.at("to").expect(to >= from, "not be before from");
 
   await expectBackfilled(store, "The usage of release 0.1.0's runs is");
@@ -57,15 +53,6 @@ export async function usage(store: StoreClient, options: UsageOptions): Promise<
     lastDay: Math.ceil(to / DAY_MS) - 1,
   });
   return groups.toSorted((a, b) => compare(a, b, groupBy)).map(totalsBy(groupBy));
-}
-
-export function timeOf(given: unknown, validator: Validator): number {
-  const time = typeof given === "string" ? parseIso(given) : given instanceof Date ? given.getTime() : given;
-  validator.must(
-    typeof time === "number" && time >= 0 && time <= END,
-    'be a Date, milliseconds or ISO text such as "2026-12-31", between the years 1970 and 9999',
-  );
-  return time;
 }
 
 function compare(a: UsageGroup, b: UsageGroup, groupBy: readonly Dimension[]): number {

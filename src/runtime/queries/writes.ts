@@ -1,6 +1,6 @@
 import { approversIn } from "../../core/state/approvers.ts";
 import { identityOf, wholeTenant } from "../../core/state/identity.ts";
-import { Validator } from "../../util/validator.ts";
+import { checkOptions } from "../../util/validator.ts";
 import { expectBackfilled } from "../io/past-writes.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { openCursor, sealCursor } from "./cursors.ts";
@@ -29,8 +29,7 @@ export type WriteSummary = {
 export type WritesPage = { readonly writes: WriteSummary[]; readonly cursor?: string };
 
 export async function writes(store: StoreClient, options: WritesOptions): Promise<WritesPage> {
-  const validator: Validator = new Validator("INVALID_ARGUMENT", "writes");
-  validator.object(options, ["tool", "key", "cursor", "limit"]);
+  const validator = checkOptions("writes", options, ["tool", "key", "cursor", "limit"]);
   const { key } = options;
   const tool = options.tool === undefined ? undefined : validator.at("tool").name(options.tool);
   const limit = validator.at("limit").integer(options.limit ?? 50, 1, 1_000);

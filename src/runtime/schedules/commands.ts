@@ -1,10 +1,11 @@
 // The public methods: `schedule`, `unschedule` and `schedules`.
+
 import { isDeepStrictEqual } from "node:util";
 import type { CompiledAgent } from "../../agent/compile.ts";
 import { pastId } from "../../stores/schedules.ts";
 import type { ScheduleRow } from "../../stores/store.ts";
-import { Validator } from "../../util/validator.ts";
-import { checkedIdentity, type StartDeps, type StartOptions } from "../commands/start.ts";
+import { checkOptions, Validator } from "../../util/validator.ts";
+import { checkedStart, type StartDeps, type StartOptions } from "../commands/start.ts";
 import { firstCommitOf } from "../driver/first-commit.ts";
 import { expectOpen } from "../io/known-state.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -32,8 +33,7 @@ export async function schedule(
   options: ScheduleOptions,
 ): Promise<Schedule> {
   const { store } = deps;
-  const argument = new Validator("INVALID_ARGUMENT", "schedule");
-  argument.object(options, ["id", "cron", "timeZone", "budget", "labels", "priority"]);
+  const argument = checkOptions("schedule", options, ["id", "cron", "timeZone", "budget", "labels", "priority"]);
   const id = argument.at("id").text(argument.at("id").name(options.id), MOST_ID_CHARS);
   const timing = new Validator("INVALID_SCHEDULE", "schedule");
   const cron = timing.at("cron").text(options.cron, MOST_CRON_CHARS);
@@ -42,10 +42,10 @@ export async function schedule(
 
   // All that a tick does short of storing its run, so that what would be refused then is refused now.
   const runId = runIdOf(id, timetable.next(store.time.earliest()));
-  const identity = await checkedIdentity(agent, task, { ...options, id: runId }, argument);
+  const start = await checkedStart(agent, task, { ...options, id: runId }, argument);
   await deps.presence.begin();
-  await firstCommitOf(deps, agent, identity);
-  const { labels, callerBudget: budget, priority = 0, sent = identity.task } = identity;
+  await firstCommitOf(deps, agent, start);
+  const { labels, callerBudget: budget, priority = 0, sent = start.task } = start;
   const given = { agent: agent.name, cron, timeZone, task: sent, labels, budget, priority };
   // As it will be read back.
   const terms: Terms = JSON.parse(JSON.stringify(given));

@@ -9,7 +9,7 @@ import type { Clock } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import { withTimeout } from "../../util/timeout.ts";
 import { type Agents, agentOf } from "../agents.ts";
-import { checkedIdentity, type StartDeps, startOf } from "../commands/start.ts";
+import { checkedStart, type StartDeps, startOf } from "../commands/start.ts";
 import { firstCommitOf } from "../driver/first-commit.ts";
 import { gone } from "../errors.ts";
 import type { StoreClient } from "../io/store-client.ts";
@@ -84,7 +84,7 @@ async function planFor(deps: TickDeps, row: ScheduleRow, now: number): Promise<P
 
 async function runFor(deps: TickDeps, agent: CompiledAgent, id: string, terms: Terms, last: Tick): Promise<NewRun> {
   const { task, labels, budget, priority } = terms;
-  const check = () => checkedIdentity(agent, task, { id: last.runId, labels, budget, priority });
+  const check = () => checkedStart(agent, task, { id: last.runId, labels, budget, priority });
   const checking = withTimeout(deps.clock, SCHEMA_MS, check);
   if ((await checking.ended).how === "abandoned") {
     throw new KeelsonError("SCHEMA_TIMEOUT", `taskSchema took over ${SCHEMA_MS} ms. Nothing was started.`);
