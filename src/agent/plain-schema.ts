@@ -1,8 +1,8 @@
 // Plain JSON Schema as a Standard Schema. The library validates; dialects.ts gives it a schema that it reads rightly.
-import { createContext, Script } from "node:vm";
 import { type OutputUnit, validate } from "@cfworker/json-schema";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { withoutPrototypes } from "../util/json.ts";
+import { finishesInVm } from "../util/time-limit.ts";
 import { type Prepared, prepare } from "./dialects.ts";
 
 /** `prepare` throws if the schema is faulty. It is called when an agent is defined, which knows the schema's name. */
@@ -34,24 +34,15 @@ const CHARS_PER_EXTRA_MS = 1_000;
 function errorsIn(value: unknown, { root, lookup, hasPatterns }: Prepared): OutputUnit[] {
   const bare = withoutPrototypes(value);
   // Its 2020-12 mode also reads the keywords of earlier drafts.
-  const check = (): OutputUnit[] => validate(bare, root, "2020-12", lookup).errors;
-  return hasPatterns ? within(MATCH_MS + Math.floor(JSON.stringify(bare).length / CHARS_PER_EXTRA_MS), check) : check();
-}
-
-let watched: { readonly script: Script; readonly context: { job?: () => unknown } } | undefined;
-
-/** A server's pattern may backtrack for hours, and only a script's timeout can stop a regular expression. */
-function within<T>(timeoutMs: number, job: () => T): T {
-  watched ??= { script: new Script("job()"), context: createContext({}) };
-  watched.context.job = job;
-  try {
-    return watched.script.runInContext(watched.context, { timeout: timeoutMs });
-  } catch (thrown) {
-    if ((thrown as { code?: string }).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw thrown;
-    throw new Error(`its patterns took over ${timeoutMs} ms to match`);
-  } finally {
-    watched.context.job = undefined;
-  }
+  let errors: OutputUnit[] = [];
+  const check = (): void => {
+    errors = validate(bare, root, "2020-12", lookup).errors;
+  };
+  // A server's pattern may backtrack for hours.
+  const ms = hasPatterns && MATCH_MS + Math.floor(JSON.stringify(bare).length / CHARS_PER_EXTRA_MS);
+  if (!ms) check();
+  else if (!finishesInVm(ms, check)) throw new Error(`its patterns took over ${ms} ms to match`);
+  return errors;
 }
 
 const MOST_ERRORS = 200;

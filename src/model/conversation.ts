@@ -18,7 +18,7 @@ import type { ModelSettings } from "./settings.ts";
 import { withLargerCap } from "./settings.ts";
 import { fits, plus, type Size, sizeOf, textIn } from "./size.ts";
 import { type Reply, readReply } from "./stream.ts";
-import { counted } from "./usage.ts";
+import { tokenCount } from "./usage.ts";
 import { type Calibrated, ContextWindow, exchangesOverLimit, exchangesToSummarize } from "./window.ts";
 
 type Prepared = {
@@ -228,10 +228,10 @@ export class Conversation {
   private remember(reply: Reply, sent: Size): void {
     const { usage, parts, reasoned, reasoningBytes, extras, finish, rawFinish } = reply;
     const input = promptTokensOf(reply);
-    const output = counted(usage?.outputTokens?.total);
+    const output = tokenCount(usage?.outputTokens?.total);
     this.measured = input && output !== undefined ? { tokens: input + output, bytes: sent.bytes } : undefined;
     // What is shown of reasoning may be a short summary or nothing, yet all of it counts when it goes back.
-    const hidden = counted(usage?.outputTokens?.reasoning) || (reasoned && output) || 0;
+    const hidden = tokenCount(usage?.outputTokens?.reasoning) || (reasoned && output) || 0;
     const paused = finish === "other" && rawFinish === "pause_turn" && extras.providerCalls !== undefined;
     this.live = parts && {
       paused,
@@ -282,7 +282,7 @@ export class Conversation {
 
 /** A provider that ran tools counts the prompt once for each of its own steps, which says nothing of its size. */
 function promptTokensOf({ usage, extras }: Reply): number | undefined {
-  return extras.providerCalls ? undefined : counted(usage?.inputTokens?.total);
+  return extras.providerCalls ? undefined : tokenCount(usage?.inputTokens?.total);
 }
 
 function isSame(a: Observation, b: Observation): boolean {

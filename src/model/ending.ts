@@ -3,7 +3,7 @@ import type { Failure } from "../core/machine/action.ts";
 import { correctionOf, type Said, undeclaredCalls } from "../core/state/reply.ts";
 import { overflow } from "./failure.ts";
 import type { Reply } from "./stream.ts";
-import { counted } from "./usage.ts";
+import { tokenCount } from "./usage.ts";
 
 /** The packages give these as `length`, but it was the context window that ran out. */
 const WINDOW_FULL = /context_window_exceeded|^model_length$/;
@@ -37,6 +37,8 @@ export function failureIn(
 
 function isStarved({ finish, usage, text, calls }: Reply): boolean {
   if (finish !== "length") return false;
-  const thought = counted(usage?.outputTokens?.reasoning) ?? 0;
-  return (text.trim() === "" && calls.length === 0) || thought > (counted(usage?.outputTokens?.total) ?? Infinity) / 2;
+  const thought = tokenCount(usage?.outputTokens?.reasoning) ?? 0;
+  return (
+    (text.trim() === "" && calls.length === 0) || thought > (tokenCount(usage?.outputTokens?.total) ?? Infinity) / 2
+  );
 }

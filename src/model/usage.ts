@@ -7,12 +7,15 @@ export type Tokens = Readonly<
 
 /** All that a provider reported. Some servers count reasoning or cached tokens apart, and the packages pass that on. */
 export function tokensOf(usage: LanguageModelV4Usage | undefined): Tokens {
-  const [cacheRead, cacheWrite] = [counted(usage?.inputTokens?.cacheRead), counted(usage?.inputTokens?.cacheWrite)];
-  const reasoning = counted(usage?.outputTokens?.reasoning);
-  const input = including(counted(usage?.inputTokens?.total), (cacheRead ?? 0) + (cacheWrite ?? 0));
-  const output = including(counted(usage?.outputTokens?.total), reasoning ?? 0);
+  const [cacheRead, cacheWrite] = [
+    tokenCount(usage?.inputTokens?.cacheRead),
+    tokenCount(usage?.inputTokens?.cacheWrite),
+  ];
+  const reasoning = tokenCount(usage?.outputTokens?.reasoning);
+  const input = including(tokenCount(usage?.inputTokens?.total), (cacheRead ?? 0) + (cacheWrite ?? 0));
+  const output = including(tokenCount(usage?.outputTokens?.total), reasoning ?? 0);
   // Reasoning that is shorter than the answer, or that is not listed, shows only in the server's own sum.
-  const sum = counted(usage?.raw?.total_tokens ?? usage?.raw?.totalTokenCount);
+  const sum = tokenCount(usage?.raw?.total_tokens ?? usage?.raw?.totalTokenCount);
   const rest = input && sum ? sum - input : 0;
   return { input, cacheRead, cacheWrite, output: rest > (output ?? 0) ? rest : output, reasoning };
 }
@@ -22,6 +25,6 @@ function including(total: number | undefined, part: number): number | undefined 
   return total !== undefined && total < part ? total + part : total;
 }
 
-export function counted(tokens: unknown): number | undefined {
+export function tokenCount(tokens: unknown): number | undefined {
   return typeof tokens === "number" && tokens >= 0 && tokens <= 1e12 ? Math.ceil(tokens) : undefined;
 }

@@ -1,4 +1,4 @@
-import { finishesWithin } from "../../src/runtime/driver/time-limit.ts";
+import { finishesWithin } from "../../src/util/time-limit.ts";
 
 const scripts = new Set();
 let [runs, mayEval] = [0, false];

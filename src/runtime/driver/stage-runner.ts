@@ -3,7 +3,7 @@ import { failureOf, fixIt } from "../../core/machine/jobs.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Reason } from "../../util/errors.ts";
 import type { Secrets } from "../../util/secrets/secrets.ts";
-import { finishesWithin } from "./time-limit.ts";
+import { finishesWithin } from "../../util/time-limit.ts";
 
 type Work = {
   readonly action: ActionOf<"stage">;

@@ -18,7 +18,7 @@ const mainGlobal: Record<symbol, unknown> = runInThisContext("globalThis");
 /** Runs `work`, which must not throw. Gives false if it was stopped after `ms`. It is a time limit, not a sandbox. */
 export function finishesWithin(ms: number, work: () => void): boolean {
   const finished = compilations < MOST_COMPILATIONS && ms <= LONGEST_TIMER_MS ? onV8Timer(ms, work) : undefined;
-  return finished ?? inVm(ms, work);
+  return finished ?? finishesInVm(ms, work);
 }
 
 /**
@@ -59,14 +59,18 @@ function onV8Timer(ms: number, work: () => void): boolean | undefined {
 
 let sandbox: { readonly script: Script; readonly context: Context } | undefined;
 
-/** Each call starts a thread and waits for it to end, which can take milliseconds on a busy machine. */
-function inVm(ms: number, work: () => void): boolean {
+/**
+ * The same, for work that may throw, or may run inside another limit: an inner inspector timeout would cancel the outer one.
+ * Each call starts a thread and waits for it to end, which can take milliseconds on a busy machine.
+ */
+export function finishesInVm(ms: number, work: () => void): boolean {
   sandbox ??= { script: new Script("work()"), context: createContext({ work: undefined }) };
   sandbox.context.work = work;
   try {
     sandbox.script.runInContext(sandbox.context, { timeout: ms });
     return true;
-  } catch {
+  } catch (thrown) {
+    if ((thrown as { code?: string }).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw thrown;
     return false;
   } finally {
     sandbox.context.work = undefined;
