@@ -4,7 +4,7 @@ import type { RunState } from "../core/state/run.ts";
 import type { Entry } from "../journal/entry.ts";
 import type { Item } from "../journal/inbox.ts";
 import type { Runtime } from "../runtime/api.ts";
-import { type Replay, replaysBack } from "../runtime/queries/replay.ts";
+import { entriesFurtherBack, type StoredEntries } from "../runtime/queries/entries.ts";
 import { Timeline } from "../runtime/queries/timeline.ts";
 import type { ChatRequest } from "./request.ts";
 
@@ -13,11 +13,11 @@ export type ReplyStart = { readonly wanted: number | undefined; readonly snapsho
 
 export async function findStart(runtime: Runtime, id: string, request: ChatRequest | undefined): Promise<ReplyStart> {
   let wanted = request?.continues?.reply;
-  for await (const replay of replaysBack(runtime, id)) {
-    const underWay = replay.from ? replyUnderWay(replay.from) : -1;
-    if (!request) wanted = await lastWaking(replay);
-    const sent = request && (await holds(replay, request.message?.id));
-    if (request?.message ? sent : (wanted ?? Infinity) > underWay) return { wanted, snapshot: replay.seq };
+  for await (const stored of entriesFurtherBack(runtime, id)) {
+    const underWay = stored.from ? replyUnderWay(stored.from) : -1;
+    if (!request) wanted = await lastWaking(stored);
+    const sent = request && (await holds(stored, request.message?.id));
+    if (request?.message ? sent : (wanted ?? Infinity) > underWay) return { wanted, snapshot: stored.seq };
   }
   return { wanted, snapshot: 0 };
 }
@@ -28,7 +28,7 @@ export function replyUnderWay({ received, turn }: RunState): number {
 }
 
 /** A reconnect starts at the last message that woke the run, since the browser may lack the end of any reply after it. */
-async function lastWaking({ from, entries }: Replay): Promise<number> {
+async function lastWaking({ from, entries }: StoredEntries): Promise<number> {
   const timeline = new Timeline(from);
   let reply = 0;
   for await (const entry of entries) {
@@ -39,7 +39,7 @@ async function lastWaking({ from, entries }: Replay): Promise<number> {
   return reply;
 }
 
-async function holds({ unread, entries }: Replay, messageId: string | undefined): Promise<boolean> {
+async function holds({ unread, entries }: StoredEntries, messageId: string | undefined): Promise<boolean> {
   const isIt = (each: Entry | Item): boolean => each.kind === "message" && each.id === messageId;
   let found = unread().some(isIt);
   // It reads to the end, so that damage is thrown before the response begins.

@@ -65,7 +65,7 @@ export function differs(posted: unknown, stored: unknown, view: UIOptions): bool
 
 /** The messages that the run has read or will read, from number 1 on. */
 export async function sentTo(runtime: Runtime, id: string): Promise<Sent[]> {
-  const { entries, unread } = await internalsOf(runtime).replay(id);
+  const { entries, unread } = await internalsOf(runtime).entries(id);
   const read: Sent[] = [];
   let queue: Sent[] = [];
   for await (const entry of entries) {

@@ -30,7 +30,7 @@ export async function uiMessageStream(runtime: Runtime, id: string, options: UIS
   checkOptions("uiMessageStream", options, ["request", "onError"]);
   const { request, onError = console.error } = options;
   const { wanted, snapshot } = await findStart(runtime, id, request);
-  const { from, entries } = await internalsOf(runtime).replay(id, { snapshot });
+  const { from, entries } = await internalsOf(runtime).entries(id, { snapshot });
   const stream = new ReplyStream(from, wanted, options, request);
   const left = new AbortController();
 

@@ -184,7 +184,7 @@ export function createApi(): Hono<Env> {
   });
   run.get("/entries/:position", async (c) => {
     const before = (countOf(c.req.param("position"), "position") ?? 1) - 1;
-    const { from, entries } = await internalsOf(c.var.scope.runtime).replay(runIdOf(c), { position: before });
+    const { from, entries } = await internalsOf(c.var.scope.runtime).entries(runIdOf(c), { position: before });
     return nth(c, entries, before, "position", from?.position);
   });
 

@@ -3,7 +3,7 @@ import { approvalsOf } from "../core/state/approvers.ts";
 import type { Call } from "../core/state/call.ts";
 import type { Concern } from "../journal/terms.ts";
 import { internalsOf } from "../runtime/internals.ts";
-import { replaysBack } from "../runtime/queries/replay.ts";
+import { entriesFurtherBack } from "../runtime/queries/entries.ts";
 import { Timeline, type TimelineCall } from "../runtime/queries/timeline.ts";
 import { inFieldOrder } from "../util/field-order.ts";
 import { type Json, own } from "../util/json.ts";
@@ -36,7 +36,7 @@ export class EarlierWrites {
 
 async function find({ runtime }: Scope, pending: Pending, repeat: Repeat): Promise<EarlierWrite | undefined> {
   const key = `${pending.idempotencyKey.split("-")[0]}-${repeat.count - 1}`;
-  for await (const { from, entries } of replaysBack(runtime, repeat.runId)) {
+  for await (const { from, entries } of entriesFurtherBack(runtime, repeat.runId)) {
     const timeline = new Timeline(from);
     let found: TimelineCall | undefined;
     let exact: TimelineCall | undefined;

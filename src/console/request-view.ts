@@ -2,7 +2,7 @@ import { isEditable } from "../core/state/call.ts";
 import { replaceFiles } from "../journal/file.ts";
 import type { Runtime } from "../runtime/api.ts";
 import { internalsOf } from "../runtime/internals.ts";
-import { type Replay, replaysBack } from "../runtime/queries/replay.ts";
+import { entriesFurtherBack, type StoredEntries } from "../runtime/queries/entries.ts";
 import type { Run } from "../runtime/queries/run-view.ts";
 import { type ApprovalRequest, Timeline, type TimelineCall } from "../runtime/queries/timeline.ts";
 import { warningsOf } from "../runtime/queries/warnings.ts";
@@ -43,8 +43,8 @@ async function historyOf(runtime: Runtime, run: Run, pendingId: string): Promise
   let history: RequestHistory = { timeline: new Timeline(), answers: new RequestAnswers(pendingId) };
   if (!run.readable) return history;
   const key = run.pending.find(({ id }) => id === pendingId)?.idempotencyKey;
-  for await (const replay of replaysBack(runtime, run.id)) {
-    history = await search(replay, pendingId, key);
+  for await (const stored of entriesFurtherBack(runtime, run.id)) {
+    history = await search(stored, pendingId, key);
     if (history.answers.settlement) break;
     if (history.about && !history.about.turn.partial && !history.request?.partial) break;
   }
@@ -52,7 +52,7 @@ async function historyOf(runtime: Runtime, run: Run, pendingId: string): Promise
 }
 
 async function search(
-  { from, entries, unread }: Replay,
+  { from, entries, unread }: StoredEntries,
   pendingId: string,
   key: string | undefined,
 ): Promise<RequestHistory> {

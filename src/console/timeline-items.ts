@@ -4,10 +4,10 @@ import { approvalsOf } from "../core/state/approvers.ts";
 import { answerOf, WORKER_STOPPED } from "../core/state/call.ts";
 import type { RunState } from "../core/state/run.ts";
 import type { Runtime } from "../runtime/api.ts";
+import { entriesFurtherBack } from "../runtime/queries/entries.ts";
 import type { JournalEntry } from "../runtime/queries/events.ts";
 import type { Latest } from "../runtime/queries/latest.ts";
 import type { CallView } from "../runtime/queries/messages.ts";
-import { replaysBack } from "../runtime/queries/replay.ts";
 import {
   happenedAt,
   Timeline,
@@ -225,7 +225,7 @@ function shownIn(position: number, value: Json, ...path: (string | number)[]): S
 
 /** The end of a timeline, read from a snapshot. A long run's page shows it while the whole journal is being read. */
 export async function lastTurnsOf(runtime: Runtime, latest: Latest, count: number): Promise<TimelineItem[]> {
-  for await (const { from, entries } of replaysBack(runtime, latest.run.id)) {
+  for await (const { from, entries } of entriesFurtherBack(runtime, latest.run.id)) {
     const built = new TimelineItems(from);
     for await (const entry of entries) built.add(entry);
     const all = built.filtered("all", latest);

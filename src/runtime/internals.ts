@@ -3,10 +3,10 @@ import type { Store } from "../stores/store.ts";
 import type { Runtime } from "./api.ts";
 import type { StoreClient } from "./io/store-client.ts";
 import type { ChatState, Replacement } from "./queries/chat-state.ts";
+import type { EntriesFrom, StoredEntries } from "./queries/entries.ts";
 import type { Latest } from "./queries/latest.ts";
 import type { Message } from "./queries/messages.ts";
 import type { QuotaUse } from "./queries/quotas.ts";
-import type { Replay, ReplayFrom } from "./queries/replay.ts";
 import type { Found } from "./queries/search.ts";
 import type { TurnPrompt } from "./queries/turn-prompt.ts";
 
@@ -16,7 +16,7 @@ export type Internals = {
   /** As `runtime.messages`, one at a time, for a run of any size. */
   messages(id: string): AsyncIterable<Message>;
   /** By default, from the start. */
-  replay(id: string, from?: ReplayFrom): Promise<Replay>;
+  entries(id: string, from?: EntriesFrom): Promise<StoredEntries>;
   prompt(id: string, turn: number): Promise<TurnPrompt>;
   search(text: string): Promise<Found>;
   quotas(): Promise<QuotaUse[]>;

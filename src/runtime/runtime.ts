@@ -44,12 +44,12 @@ import { StoreConnection } from "./io/store-connection.ts";
 import { faultOf, shielded } from "./log.ts";
 import { settingsFrom } from "./options.ts";
 import { chatKey, chatState } from "./queries/chat-state.ts";
+import { openEntries } from "./queries/entries.ts";
 import { events, journal } from "./queries/events.ts";
 import { readLatest } from "./queries/latest.ts";
 import { list, summaries } from "./queries/listing.ts";
 import { messages, readMessages } from "./queries/messages.ts";
 import { quotaUses } from "./queries/quotas.ts";
-import { openReplay } from "./queries/replay.ts";
 import { getRun } from "./queries/run-view.ts";
 import { search } from "./queries/search.ts";
 import { turnPrompt } from "./queries/turn-prompt.ts";
@@ -254,7 +254,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       [INTERNALS]: {
         latest: operation((id) => readLatest(store, id)),
         messages: (id) => stepwise(readMessages(store, id)),
-        replay: operation((id, from = { snapshot: 0 }) => openReplay(store, id, from)),
+        entries: operation((id, from = { snapshot: 0 }) => openEntries(store, id, from)),
         prompt: operation((id, turn) => turnPrompt(store, id, turn)),
         search: operation((text) => search(store, text)),
         quotas: operation(() => quotaUses(store)),

@@ -37,7 +37,7 @@ export function show(cli: Invocation, id: string, options: Options): Promise<Exi
     if (options.checkpoint || options.journal) {
       const indent = cli.json ? undefined : 2;
       if (options.checkpoint) stdout.json(await runtime.checkpoint(id), indent);
-      else await stdout.jsonList((await internalsOf(runtime).replay(id)).entries, indent);
+      else await stdout.jsonList((await internalsOf(runtime).entries(id)).entries, indent);
       return EXIT.done;
     }
     const latest = await internalsOf(runtime).latest(id);
@@ -84,7 +84,7 @@ async function printHistory(runtime: Runtime, latest: Latest, formatter: Timelin
     return formatter.format(event);
   };
   const withTime = timeStamper();
-  for await (const entry of (await internalsOf(runtime).replay(run.id)).entries) {
+  for await (const entry of (await internalsOf(runtime).entries(run.id)).entries) {
     // A worker may have committed more since the run was read.
     if (entry.position > latest.position) break;
     stdout.lines(withTime(entry, tell(entry)));

@@ -61,7 +61,7 @@ export class LiveView {
 
   private async catchUp(id: string, followed: Followed, upTo: number): Promise<void> {
     try {
-      const { from, entries } = await internalsOf(this.runtime).replay(id, { position: upTo });
+      const { from, entries } = await internalsOf(this.runtime).entries(id, { position: upTo });
       const timeline = new Timeline(from);
       for await (const entry of entries) if (entry.position <= upTo) timeline.add(entry);
       followed.timeline = timeline;

@@ -128,6 +128,16 @@ export function answer(run: RunState, entry: EntryOf<"proposal" | "summary" | "u
   proposeCalls(run, turn, calls);
 }
 
+/** Another model starts without the failures and the limits that the last one met. */
+export function forgetModel(run: ControlState): void {
+  run.retry = null;
+  run.failures = 0;
+  run.overflowBytes = null;
+  run.bytesPerToken = null;
+  run.starvedReplies = 0;
+  run.refusedTypes = [];
+}
+
 export function transition(run: RunState, recorded: EntryOf<"transition">): void {
   const { turn, state, segment } = run;
   const { now, next } = recorded;

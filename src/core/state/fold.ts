@@ -15,6 +15,7 @@ import {
   callModel,
   choose,
   closeTurn,
+  forgetModel,
   NO_CALLS,
   NOT_STALLED,
   openTurn,
@@ -307,12 +308,5 @@ function decision(run: RunState, entry: EntryOf<"decision">): void {
   if (newBase) run.recheck = "base";
   else if (newModel) run.recheck ||= "model";
   if (run.evidence.length === 0) run.recheck = false;
-  if (newModel) {
-    run.retry = null;
-    run.failures = 0;
-    run.overflowBytes = null;
-    run.bytesPerToken = null;
-    run.starvedReplies = 0;
-    run.refusedTypes = [];
-  }
+  if (newModel) forgetModel(run);
 }

@@ -82,6 +82,11 @@ function lacking(fields: RevisionFields): string[] {
   ];
 }
 
+/** The decision on a run that a newer release has stored. */
+export function formatRefused(format: number): Decided {
+  return decisionFor([{ field: "format", from: format, to: [...FORMATS] }]);
+}
+
 export function decisionFor(changes: readonly Change[]): Decided {
   const required = DECISIONS.filter((decision) => changes.some(({ field }) => REQUIRES[field] === decision));
   const decision = required[0] ?? "RESUME_PENDING_INTENT";

@@ -3,6 +3,7 @@
 import type { CompiledAgent } from "../../agent/compile.ts";
 import type { Attempted } from "../../core/machine/action.ts";
 import type { Observation } from "../../core/machine/program.ts";
+import { forgetModel } from "../../core/state/fold-turns.ts";
 import { correctionOf, undeclaredCalls } from "../../core/state/reply.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { Judge, mismatch } from "../../core/upgrade/judge.ts";
@@ -80,14 +81,10 @@ export async function turnTrial(deps: TurnDeps, deployed: CompiledAgent, sampled
 
   const sameModel = request.fallback === undefined && isSameModel(run, agent);
   // As after a deploy, another model gets neither the last one's plan nor the limits that it met.
-  if (!sameModel)
-    Object.assign(run, {
-      plan: run.plan + 1,
-      overflowBytes: null,
-      bytesPerToken: null,
-      starvedReplies: 0,
-      refusedTypes: [],
-    });
+  if (!sameModel) {
+    run.plan++;
+    forgetModel(run);
+  }
   const conversation = new Conversation(run, settingsOf({ ...agent, providerTools: [] }), secrets);
   const { rebuilt, reopened, unstored } = request.layout ?? {};
   conversation.takesUnsigned = sameModel && !proposal.keysByPosition && !rebuilt && !reopened && !unstored;

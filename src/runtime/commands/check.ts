@@ -4,9 +4,9 @@ import type { CompiledAgent } from "../../agent/compile.ts";
 import { Session } from "../../core/machine/session.ts";
 import type { Status } from "../../core/state/status.ts";
 import { LIVE } from "../../core/state/status.ts";
-import { decisionFor } from "../../core/upgrade/decide.ts";
+import { formatRefused } from "../../core/upgrade/decide.ts";
 import { type CheckOutcome, dryRun, type Forecast } from "../../core/upgrade/dry-run.ts";
-import { FORMATS, type JournalError } from "../../journal/commit.ts";
+import type { JournalError } from "../../journal/commit.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
 import { checkOptions } from "../../util/validator.ts";
@@ -98,8 +98,7 @@ function stopped(outcome: "block" | "stay", reason: Reason): Forecast {
 
 function unreadable({ quarantine }: Row, { code, message, format }: JournalError): Forecast {
   if (format === undefined) return stopped(quarantine ? "stay" : "block", { code, message });
-  const decision = decisionFor([{ field: "format", from: format, to: [...FORMATS] }]);
-  return { ...stopped("block", { code, message }), decision };
+  return { ...stopped("block", { code, message }), decision: formatRefused(format) };
 }
 
 export async function dryRunOf(

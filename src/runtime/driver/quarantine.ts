@@ -24,12 +24,11 @@ export async function quarantine(
   reason: Reason,
   explicit: boolean,
 ): Promise<void> {
-  const { id, epoch, row } = lease;
+  const { id, row } = lease;
   const leave = async (left: Release): Promise<void> => {
     // A run that is due again at once may well go on.
     const notices = left.wakeAt === now ? undefined : notifier.noticesOfUnread(lease, left, now);
-    const release = withNotices(left, notices);
-    const { kind } = await store.append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release });
+    const { kind } = await store.release(lease, head, withNotices(left, notices));
     if (notices && kind === "stored") await notifier.deliver(lease, notices, left.wakeAt);
   };
   const nudge = async (run: string | null): Promise<unknown> =>

@@ -52,11 +52,6 @@ export class Presence {
     if (!this.announced) await this.announce();
   }
 
-  /** Brings `newer` up to date. */
-  refresh(): Promise<void> {
-    return this.announce();
-  }
-
   addWorkers(count: 1 | -1, brief: boolean): Promise<void> {
     this.onlyBrief &&= brief;
     this.workers += count;
@@ -99,8 +94,8 @@ export class Presence {
     if (this.last !== undefined) await this.announce().catch(() => {});
   }
 
-  /** Announcements go one at a time, and callers who come before one has begun share it. */
-  private announce(): Promise<void> {
+  /** Brings `newer` up to date. Announcements go one at a time, and callers who come before one has begun share it. */
+  announce(): Promise<void> {
     const send = async (): Promise<void> => {
       this.queued = undefined;
       this.cancelNext?.();

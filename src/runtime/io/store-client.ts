@@ -1,3 +1,4 @@
+import type { Head } from "../../journal/commit.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Texts } from "../../journal/packing.ts";
 import type { CountersQuery } from "../../stores/counters.ts";
@@ -10,6 +11,7 @@ import type {
   ListQuery,
   LoadPage,
   NewRun,
+  Release,
   ScheduleRow,
   Store,
   StoreState,
@@ -181,6 +183,11 @@ export class StoreClient {
     if (this.tenant === null) return this.connection.append(append);
     const writes = append.writes?.map((change) => this.addressedChange(change));
     return this.connection.append({ ...append, id: this.addressOf(append.id), writes });
+  }
+
+  /** Gives up a lease without a commit, and leaves the inbox unread. */
+  release({ id, epoch }: Lease, head: Head, release: Release): Promise<AppendResult> {
+    return this.append({ id, epoch, head, inboxRead: 0, guarded: false, progress: false, release });
   }
 
   post(id: string, key: string, item: Item, ready = false, unmark = false): ReturnType<Store["post"]> {

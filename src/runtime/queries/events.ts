@@ -5,7 +5,7 @@ import type { Feed } from "../feed/feed.ts";
 import { JournalReader } from "../io/journal-reader.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { gather } from "../io/whole-value.ts";
-import { commitsFrom } from "./replay.ts";
+import { commitsFrom } from "./entries.ts";
 
 export type { JournalEntry, RunEvent };
 

@@ -7,7 +7,7 @@ import type { Entry, EntryOf } from "../../journal/entry.ts";
 import { JournalReader } from "../io/journal-reader.ts";
 import { whyUnread } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
-import { commitsFrom } from "./replay.ts";
+import { commitsFrom } from "./entries.ts";
 
 /** The entry is applied to the run when the next one is asked for. */
 export type NextEntry = { readonly run: RunState; readonly entry: Entry };

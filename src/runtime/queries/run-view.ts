@@ -7,8 +7,8 @@ import { toolDigests } from "../../core/state/revision.ts";
 import { liveChildren, openCalls, type RunState } from "../../core/state/run.ts";
 import { hasEnded, type Status } from "../../core/state/status.ts";
 import type { Decided } from "../../core/upgrade/decide.ts";
-import { decisionFor } from "../../core/upgrade/decide.ts";
-import { FORMATS, type Head, type JournalError } from "../../journal/commit.ts";
+import { formatRefused } from "../../core/upgrade/decide.ts";
+import type { Head, JournalError } from "../../journal/commit.ts";
 import type { Limits, Revision } from "../../journal/terms.ts";
 import type { Labels } from "../../stores/store.ts";
 import type { Reason } from "../../util/errors.ts";
@@ -226,7 +226,7 @@ export function summaryOf(row: Row): RunSummary {
 function quarantined(row: Row, { code, message, format }: JournalError): Run {
   return {
     ...unreadable(row, isCancelledUnread(row) ? "cancelled" : "blocked", { code, message }),
-    ...(format !== undefined && { decision: decisionFor([{ field: "format", from: format, to: [...FORMATS] }]) }),
+    ...(format !== undefined && { decision: formatRefused(format) }),
   };
 }
 

@@ -37,7 +37,7 @@ type Plan = {
 export async function startTicks(deps: TickDeps, rows: readonly ScheduleRow[], now: number): Promise<number> {
   const plans = await Promise.all(rows.map((row) => planFor(deps, row, now)));
   // A task that this code refuses may be meant for newer code, which has only just come.
-  if (plans.some(({ fault }) => fault)) await deps.presence.refresh();
+  if (plans.some(({ fault }) => fault)) await deps.presence.announce();
   const own = plans.filter(({ row }) => !deps.presence.isSuperseded(row.agent));
   const { done, taken } = await carryOut(deps, own);
   await carryOut(deps, await Promise.all(taken.map((plan) => withoutRun(deps, plan, now))));

@@ -12,9 +12,9 @@ import { checkedItems } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** The latest snapshot up to a commit, or the latest that leaves the entries after a position to be read. */
-export type ReplayFrom = { readonly snapshot: number } | { readonly position: number };
+export type EntriesFrom = { readonly snapshot: number } | { readonly position: number };
 
-export type Replay = {
+export type StoredEntries = {
   /** The run before the first of the entries. Undefined if they begin at the start. */
   readonly from: RunState | undefined;
   /** The commit of `from`, or 0. */
@@ -24,7 +24,7 @@ export type Replay = {
   readonly entries: AsyncGenerator<JournalEntry, void>;
 };
 
-export async function openReplay(store: StoreClient, id: string, at: ReplayFrom): Promise<Replay> {
+export async function openEntries(store: StoreClient, id: string, at: EntriesFrom): Promise<StoredEntries> {
   const reader = await ("position" in at
     ? JournalReader.openBefore(store, id, at.position)
     : JournalReader.open(store, id, at.snapshot));
@@ -50,14 +50,14 @@ export async function* commitsFrom(reader: JournalReader): AsyncGenerator<ReadCo
   }
 }
 
-/** Replays from the latest snapshot, then from ever earlier ones. The last is from the start. */
-export async function* replaysBack(runtime: Runtime, id: string): AsyncGenerator<Replay, void> {
-  let replay = await internalsOf(runtime).replay(id, { snapshot: LATEST_SNAPSHOT });
-  const latest = replay.seq;
-  yield replay;
-  while (replay.from) {
+/** The entries from the latest snapshot, then from ever earlier ones. The last is from the start. */
+export async function* entriesFurtherBack(runtime: Runtime, id: string): AsyncGenerator<StoredEntries, void> {
+  let stored = await internalsOf(runtime).entries(id, { snapshot: LATEST_SNAPSHOT });
+  const latest = stored.seq;
+  yield stored;
+  while (stored.from) {
     // Twice as far each time, so that all the tries together cost about two of the last.
-    replay = await internalsOf(runtime).replay(id, { snapshot: replay.seq - 1 - (latest - replay.seq) });
-    yield replay;
+    stored = await internalsOf(runtime).entries(id, { snapshot: stored.seq - 1 - (latest - stored.seq) });
+    yield stored;
   }
 }
