@@ -43,6 +43,7 @@ const SECTIONS: Record<string, () => Promise<void>> = {
   "store-scale": script("store-scale"),
   backtest: script("backtest"),
   console: script("console"),
+  faults: script("faults/index"),
   realistic: () => realistic(rows, scales, rounds),
 };
 
