@@ -55,9 +55,9 @@ describe("passes", () => {
     expect([problems, askedAfterRestore]).toEqual([[], ["refund"]]);
     expect(uncertain.map(({ at, input }) => [at.replace(/commit \d+ /, ""), input])).toEqual([
       ["after storing (proposal, the intent to call refund)", { order: "A" }],
-      ["before storing (the result of refund)", { order: "A" }],
+      ["before storing (the result of refund, transition, request)", { order: "A" }],
       ["after storing (proposal, the intent to call refund)", { order: "B" }],
-      ["before storing (the result of refund)", { order: "B" }],
+      ["before storing (the result of refund, transition, request)", { order: "B" }],
     ]);
   });
 
