@@ -74,4 +74,10 @@ export const FORK_MUTANTS: readonly Mutant[] = [
     ],
     seed: 45,
   },
+  {
+    name: "believe a fork's ledger after a restore",
+    rules: ["Forks"],
+    edits: [["core/machine/write-guard.ts", "!repeat && !fork", "!repeat"]],
+    seed: 79,
+  },
 ];

@@ -87,4 +87,13 @@ export const JOB_MUTANTS: readonly Mutant[] = [
     rules: ["Retries"],
     edits: [["core/machine/calls.ts", " || retriesLater > session.run.limits.retriesLater", ""]],
   },
+  {
+    name: "deferred: send again a job that a restore has lost, while it is under way",
+    rules: ["P1"],
+    edits: [
+      ["core/machine/dispatch.ts", 'answer !== "absent" ||', '(answer !== "absent" && !("timeoutMs" in answer)) ||'],
+      ["core/machine/dispatch.ts", "!awaited) return answer;", '!awaited) return "absent";'],
+    ],
+    seed: 29,
+  },
 ];

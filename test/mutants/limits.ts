@@ -77,4 +77,10 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
     edits: [["util/secrets/secrets.ts", "searchEnvironment()", "[]"]],
     seed: 150,
   },
+  {
+    name: "let a run repeat one turn for ever",
+    rules: ["Progress"],
+    edits: [["core/state/fold-turns.ts", "state === undefined && outcomes === before.outcomes", "false"]],
+    seed: 26,
+  },
 ];

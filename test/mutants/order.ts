@@ -23,4 +23,24 @@ export const ORDER_MUTANTS: readonly Mutant[] = [
     rules: ["Order"],
     edits: [["core/machine/barrier.ts", '["DENIED", "REJECTED", "SKIPPED", "REPEATED"].includes(code)', "true"]],
   },
+  {
+    name: "go on past a late write that nobody has seen",
+    rules: ["P1"],
+    edits: [["core/machine/machine.ts", "run.lateWrites.length > 0", "false"]],
+    seed: 19,
+  },
+  {
+    name: "retry after a crash without asking the ledger",
+    rules: ["P1"],
+    edits: [["core/machine/settle.ts", "session.afterCrash && canReconcile(session, call)", "false"]],
+    seed: 78,
+  },
+  {
+    name: "leave messages out of the model's prompt",
+    rules: ["P2"],
+    edits: [
+      ["model/prompt.ts", "this.addUser(exchange.message, SHARES.message * textIn(room), fileBytes)", "undefined"],
+    ],
+    seed: 26,
+  },
 ];

@@ -85,6 +85,13 @@ export class Fleet {
     for (const { process } of this.members) process.crash();
   }
 
+  /** Every process goes down with the store, which is put back to a backup. Gives a new console. */
+  restore(putBack: (quiet: boolean) => void) {
+    this.crashAll();
+    putBack(false);
+    return this.addConsole(true);
+  }
+
   /** Lets it drain, as on SIGTERM. */
   retire(member: Member) {
     if (member.closing) return;

@@ -61,6 +61,7 @@ export type Happening =
   /** `n` numbers the dispatches. A `slow` one is held up inside its process, which awaits it until its effect. */
   | { kind: "dispatch"; n: number; run: string; by: Origin; tool: string; input: unknown; key: string; grant: string }
   | { kind: "slow"; n: number }
+  | { kind: "ledger asked"; key: string; by: Origin }
   /** A worker with a deadline has dispatched a write. */
   | { kind: "timed write"; run: string; leftMs: number; needsMs: number }
   /** With `replayed`, the receiver knew the key, and did nothing. */

@@ -115,6 +115,7 @@ export class Outside {
   }
 
   reconcile(key: string) {
+    this.world.record({ kind: "ledger asked", key, by: this.world.current as Process });
     return this.hook("reconcile", () => {
       const output = this.receipts.get(key);
       return output ? { happened: true, output } : { happened: false };
@@ -184,7 +185,7 @@ export class Outside {
   }
 
   private read(echo: string) {
-    return { page: "text ".repeat(this.world.random.pick([1, 1, 150])) + echo };
+    return { page: "text ".repeat(this.world.theme.loops ? 1 : this.world.random.pick([1, 1, 150])) + echo };
   }
 
   /** The answer is read at one moment and reaches its caller at a later one. */

@@ -7,7 +7,7 @@ export const REQUIRED = {
   faults: [
     ...Object.keys(FAULTS),
     ...THEMED_FAULTS,
-    "stages changed",
+    ...["stages changed", "jobs meet a restore", "forks meet a restore"],
     ...[
       "clock skew",
       "rival worker",

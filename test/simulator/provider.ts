@@ -124,6 +124,7 @@ export class Provider {
       (isChild ? random.pick([0, 1, 1, 2]) : (this.world.theme.turns ?? random.pick([1, 1, 1, 2, 2, 2, 3, 5])));
     // It mostly does as it is told, and proposes a held or repeated write again.
     const invited = /propose it again|call it once more/.test(prompt.slice(prompt.lastIndexOf('"role":"assistant"')));
+    const same = this.world.theme.loops && this.latest.get(task);
     const again = invited && random.chance(0.6) ? this.again(task, offered) : [];
     if (again.length === 0) this.repliesLeft.set(task, left - 1);
     if (again.length === 0 && left <= 0)
@@ -132,7 +133,8 @@ export class Provider {
     const calls =
       again.length > 0
         ? again
-        : Array.from({ length: this.world.theme.callsPerTurn ?? random.pick([1, 1, 1, 2, 3]) }, () =>
+        : same ||
+          Array.from({ length: this.world.theme.callsPerTurn ?? random.pick([1, 1, 1, 2, 3]) }, () =>
             this.call(offered),
           );
     this.latest.set(task, calls);

@@ -130,7 +130,8 @@ export class Story {
         world.after(0, undefined, () => void people.cancel(run));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");
-      world.after(random.pick([0, 0, 30]), undefined, () => void people.send(top, "hello"));
+      const message = theme.says ? random.pick(theme.says) : "hello";
+      world.after(random.pick([0, 0, 30]), undefined, () => void people.send(top, message));
     };
     fleet.onPending = (run, pending) => {
       people.told(run, pending);

@@ -38,6 +38,10 @@ export type Theme = {
   /** Deploys make and undo this change, under the same version. */
   readonly stagesChange?: Release["stages"];
   readonly workers?: number;
+  /** What the chatter is, if not always "hello". */
+  readonly says?: readonly string[];
+  /** The model makes the same calls in each turn, and they give the same. */
+  readonly loops?: true;
   /** Half of the runs start with one of these. */
   readonly budgets?: readonly object[];
   /** Tools quote a secret of the environment, in errors and in what they read. */
@@ -204,7 +208,43 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme | readonly Theme[]>> = {
       turns: 3,
     },
   ],
-  25: { release: { patient: true }, rates: { freeze: 0.08 }, disturbances: [], workers: 2, runs: 2, turns: 2 },
+  25: { release: { patient: true }, rates: { freeze: 0.12 }, disturbances: [], workers: 2, runs: 2, turns: 2 },
+  26: [
+    {
+      tools: ["pay", "ping"],
+      release: { messages: "without receive" },
+      chatter: 0.5,
+      disturbances: [],
+      runs: 1,
+      turns: 6,
+    },
+    { release: { messages: "with receive" }, chatter: 0.3, says: ["hello", "hold on"], runs: 1, turns: 3 },
+    {
+      tools: ["lookup"],
+      loops: true,
+      release: { limits: "short limits" },
+      disturbances: ["worker killed"],
+      turns: 6,
+      chatter: 0,
+    },
+  ],
+  28: [
+    {
+      tools: ["pay"],
+      rates: { "tool refuses": 0.3 },
+      disturbances: ["tool changed"],
+      runs: 2,
+      turns: 3,
+      callsPerTurn: 3,
+      repeats: 0,
+    },
+    { tools: ["charge"], rates: { crash: 0.05 }, disturbances: [], runs: 2, turns: 2, repeats: 0 },
+    { rates: { "stage throws": 0.08 }, disturbances: ["explicit resume", "deploy"], runs: 2, turns: 4 },
+  ],
+  29: [
+    { jobs: true, ...RESTORE },
+    { forks: "of a live run", ...RESTORE },
+  ],
   31: { fanOut: {}, rates: RESTORE.rates },
   32: { fanOut: { budget: { tokens: 1_200 } }, rates: { ...RESTORE.rates, "model hangs": 0.15 } },
   33: { fanOut: { budget: {}, changesKey: true }, rates: RESTORE.rates },
@@ -236,7 +276,7 @@ export function themeFor(random: Random, seed: number): Theme {
   const theme =
     fixed[round % fixed.length] ?? (roll >= 0.86 ? random.pick(TENANT_THEMES) : roll < 0.66 ? random.pick(THEMES) : {});
   const variant = VARIANTS[round % VARIANTS.length] as Theme;
-  const needsStages = theme.release?.pipeline || theme.release?.messages || theme.stagesChange;
+  const needsStages = theme.release?.pipeline || theme.release?.messages === "with receive" || theme.stagesChange;
   if (theme.tenants || theme.fanOut || theme.jobs || theme.forks || (needsStages && variant.release?.plain))
     return theme;
   const [release, rates] = [

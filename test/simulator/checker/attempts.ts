@@ -57,3 +57,32 @@ export function boundedAttempts(books: Books): Rule {
     },
   };
 }
+
+/** P1. After a crash the ledger is asked before a retry, and a success that came late stops its run until a person has seen it. */
+export function carefulRetries(): Rule {
+  /** The epoch of each call's latest Intent, and when each process last asked about each key. */
+  const [epochs, asked] = [new Map<Call, number>(), new Map<string, number>()];
+  const unseen = new Map<Book, number>();
+  return {
+    name: "P1",
+    fact(fact) {
+      if (fact.kind === "ledger asked") asked.set(`${fact.by.name} ${fact.key}`, fact.time);
+    },
+    entry(entry, book, { run, by, epoch }) {
+      const late = unseen.get(book) ?? 0;
+      if (entry.kind === "lateWrite") unseen.set(book, late + 1);
+      if (entry.kind === "acknowledged") unseen.set(book, late - 1);
+      if (entry.kind !== "intent" && entry.kind !== "request") return;
+      must(late <= 0, () => `${run} went on, and nobody had seen its late write`);
+      if (entry.kind !== "intent") return;
+      const call = callOf(book, entry);
+      const recovers = call.doubted && call.tool === "charge" && epochs.get(call) !== epoch;
+      const askedAt = asked.get(`${by.name} ${entry.idempotencyKey}`) ?? -1;
+      must(
+        !recovers || askedAt >= book.claimedAt,
+        () => `${call.op} was retried after a crash, and its ledger not asked`,
+      );
+      epochs.set(call, epoch);
+    },
+  };
+}

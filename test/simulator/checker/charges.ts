@@ -130,7 +130,8 @@ export function chargedFirst(books: Books): Rule {
       }
       if (entry.kind === "request") within("tokens", entry.tokens);
       if (entry.kind === "request" && entry.usd) within("usd", entry.usd);
-      if (entry.kind === "intent" && entry.child) within("tokens", entry.child.budget.tokens);
+      if (entry.kind === "intent" && entry.child)
+        for (const [key, share] of Object.entries(entry.child.budget)) if (share > 0) within(key as keyof Usage, share);
     },
   };
 }

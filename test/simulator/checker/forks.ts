@@ -27,10 +27,12 @@ type Grant = { top: string; turn: number; at: number; plannedAt: number; shown: 
 class Family {
   readonly members = new Map<string, Member>();
   readonly grants = new Map<string, Grant>();
+  restored = false;
   private at = 0;
 
   take(fact: Fact) {
     this.at++;
+    this.restored ||= fact.kind === "store restored";
     if (fact.kind !== "commit") return;
     for (const entry of fact.commit.entries) {
       if (entry.kind === "started") this.start(entry);
@@ -88,9 +90,12 @@ function familyRule(name: string, check: (fact: Fact, family: Family) => void): 
 /** No deed is done again in the family, unless a person who was warned has approved. */
 function noRepeats(): Rule {
   const done = new Map<string, string>();
-  return familyRule("P1", (fact, { grants }) => {
+  return familyRule("P1", (fact, family) => {
+    if (fact.kind === "lost act") done.set(fact.deed, fact.run);
     if (fact.kind !== "act") return;
-    const warned = grants.get(fact.grant)?.shown?.some((kind) => kind === "repeat" || kind === "unsettled");
+    const warned = family.grants
+      .get(fact.grant)
+      ?.shown?.some((kind) => ["repeat", "unsettled", "restored"].includes(kind));
     must(!done.has(fact.deed) || warned, () => `${fact.run} did ${fact.deed} unasked, after ${done.get(fact.deed)}`);
     done.set(fact.deed, fact.run);
   });
@@ -102,6 +107,9 @@ function noRewording(): Rule {
   return familyRule("Forks", (fact, family) => {
     if (fact.kind !== "act") return;
     const grant = family.grants.get(fact.grant) as Grant;
+    // Its ledger cannot say what the original wrote in the history that was lost.
+    const unsure = family.restored && family.members.get(grant.top)?.started.fork;
+    must(!unsure || grant.shown?.includes("restored"), () => `${fact.run} used ${fact.tool} unasked, after a restore`);
     for (const { of, from } of family.originalsOf(grant.top)) {
       const used = writes.some(
         ({ top, turn, tool, at }) => top === of && turn >= from && tool === fact.tool && at < grant.plannedAt,
@@ -115,9 +123,9 @@ function noRewording(): Rule {
 /** A payment needs an approval given in its own run, and no answer to one run's request fits another's. */
 function ownApprovals(): Rule {
   const askers = new Map<string, string>();
-  return familyRule("P2", (fact, { grants }) => {
+  return familyRule("P2", (fact, family) => {
     if (fact.kind === "act" && fact.tool === "pay")
-      must(grants.get(fact.grant)?.shown, () => `${fact.run} paid without an approval of its own`);
+      must(family.grants.get(fact.grant)?.shown, () => `${fact.run} paid without an approval of its own`);
     if (fact.kind !== "commit") return;
     for (const entry of fact.commit.entries) {
       if (entry.kind !== "asked") continue;

@@ -1,7 +1,7 @@
 import type { Fact } from "../history.ts";
 import { wholeAnswers } from "./answers.ts";
 import { realApprovers } from "./approvers.ts";
-import { boundedAttempts } from "./attempts.ts";
+import { boundedAttempts, carefulRetries } from "./attempts.ts";
 import { exactBacktests, quietBacktests } from "./backtests.ts";
 import { Books, type Rule, Violation } from "./books.ts";
 import { oneHistory } from "./chains.ts";
@@ -22,7 +22,7 @@ import { fewFatalLoads } from "./loads.ts";
 import { messagesFirst } from "./messages.ts";
 import { toldOfEnds } from "./notices.ts";
 import { keptRequests } from "./older-code.ts";
-import { messagesInOrder, writesInOrder } from "./order.ts";
+import { messagesInOrder, messagesPrompted, writesInOrder } from "./order.ts";
 import { ownPlans } from "./plans.ts";
 import { informedPolicies, offeredTools } from "./policies.ts";
 import { noIdling } from "./progress.ts";
@@ -69,6 +69,8 @@ const RULES = [
     newestWorkers,
     punctualTimers,
     boundedAttempts,
+    carefulRetries,
+    messagesPrompted,
     messagesInOrder,
     writesInOrder,
   ],
@@ -89,8 +91,12 @@ export type Failure = { readonly rule: string; readonly message: string; readonl
 
 /** The first point at which a history breaks a promise. */
 export function check(history: readonly Fact[]): Failure | undefined {
+  return inEachTimeline(history, (timeline) => checkTimeline(history, timeline));
+}
+
+function inEachTimeline(history: readonly Fact[], judge: (timeline: readonly number[]) => Failure | undefined) {
   for (const timeline of timelinesOf(history)) {
-    const failure = checkTimeline(history, timeline);
+    const failure = judge(timeline);
     if (failure) return failure;
   }
   return undefined;
@@ -106,16 +112,24 @@ export function checkFanOut(history: readonly Fact[]): Failure | undefined {
 }
 
 export function checkForks(history: readonly Fact[]): Failure | undefined {
-  return checkFacts(history, [...FORK_RULES, keptLeases, quietBacktests]);
+  return inEachTimeline(history, (timeline) =>
+    checkFacts(history, [...FORK_RULES, keptLeases, quietBacktests], timeline),
+  );
 }
 
 export function checkSchedules(history: readonly Fact[]): Failure | undefined {
   return checkFacts(history, [oneRunATick]);
 }
 
-function checkFacts(history: readonly Fact[], makers: readonly (() => Rule)[]): Failure | undefined {
+function checkFacts(
+  history: readonly Fact[],
+  makers: readonly (() => Rule)[],
+  timeline: Iterable<number> = history.keys(),
+): Failure | undefined {
   const rules = makers.map((make) => make());
-  for (const [at, fact] of history.entries()) {
+  for (const at of timeline) {
+    const fact = history[at] as Fact;
+    if (fact.kind === "note") continue;
     for (const rule of rules) {
       try {
         rule.fact?.(fact);
@@ -130,11 +144,8 @@ function checkFacts(history: readonly Fact[], makers: readonly (() => Rule)[]): 
 
 /** The same for a story of deferred calls. */
 export function checkJobs(history: readonly Fact[]): Failure | undefined {
-  return checkTimeline(
-    history,
-    [...history.keys()],
-    [jobsOnce, checkedResults, patientRetries, keptLeases, quietBacktests],
-  );
+  const makers = [jobsOnce, checkedResults, patientRetries, keptLeases, quietBacktests];
+  return inEachTimeline(history, (timeline) => checkTimeline(history, timeline, makers));
 }
 
 function checkTimeline(history: readonly Fact[], timeline: readonly number[], makers = RULES): Failure | undefined {

@@ -12,8 +12,18 @@ export function jobsOnce(books: Books): Rule {
   const sentUnder = ({ run, key }: { run: string; key: string }) =>
     books.of(run).calls.filter(({ intents }) => intents[0]?.idempotencyKey === key);
 
+  /** The jobs that were submitted in this history. A restore leaves others, of which no run can know. */
+  const submitted = new Set<string>();
+  const isKnown = ({ op, n }: { op: string; n: number }) => submitted.has(`${op} ${n}`);
+
+  /** The ledger is asked about one key. If the lost history saw that one fail, it sent the job under a later one. */
+  function followsLostFailure(one: FactOf<"job done">, other: FactOf<"job done">) {
+    const [lost, again] = isKnown(one) ? [other, one] : [one, other];
+    return !isKnown(lost) && Number(lost.key.split("-")[1]) > Number(again.key.split("-")[1]);
+  }
+
   function over() {
-    for (const job of done.filter(({ revived }) => !revived)) {
+    for (const job of done.filter((each) => !each.revived && isKnown(each))) {
       const known = sentUnder(job).some(({ happened }) => happened);
       must(known, () => `${job.op} happened, and ${job.run} ended without recording it`);
     }
@@ -30,12 +40,16 @@ export function jobsOnce(books: Books): Rule {
     name: "P1",
     fact(fact) {
       if (fact.kind === "jobs over") over();
+      if (fact.kind === "submitted" && fact.busyMs === undefined) submitted.add(`${fact.op} ${fact.n}`);
+      if (fact.kind === "success reported" && !isKnown(fact)) return;
       if (fact.kind === "success reported")
         must(fact.onRecord !== false, () => `${fact.op} went through after its run's end, and is not on record`);
       if (fact.kind === "success reported" && JOB_WRITES.includes(fact.tool)) reports.push(fact);
       if (fact.kind !== "job done" || !JOB_WRITES.includes(fact.tool)) return;
       // A bank that takes back its own "failed" is beyond any runtime, which can only show it.
-      const again = !fact.revived && done.some(({ order, revived }) => order === fact.order && !revived);
+      const again =
+        !fact.revived &&
+        done.some((each) => each.order === fact.order && !each.revived && !followsLostFailure(each, fact));
       must(!again, () => `done again unasked: ${fact.order}`);
       done.push(fact);
     },

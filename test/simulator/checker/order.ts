@@ -1,5 +1,5 @@
 import { WRITES } from "../releases.ts";
-import { type Book, type Call, callOf, must, type Rule } from "./books.ts";
+import { type Book, type Call, callOf, must, opOf, type Rule } from "./books.ts";
 
 /** What the desk's `receive` makes of each message. */
 const NEXT = { hello: "continue", "hold on": "suspend", stop: "complete" };
@@ -27,6 +27,30 @@ export function messagesInOrder(): Rule {
           entry.next === NEXT[message],
           () => `${run} should have received "${message}", and chose to ${entry.next}`,
         );
+    },
+  };
+}
+
+/** P2. With no `receive`, the model is shown each message that the run has taken, until a summary stands for them. */
+export function messagesPrompted(): Rule {
+  /** For each run, and for each process and task as of its latest request. */
+  const [taken, owed] = [new Map<Book, number>(), new Map<string, number>()];
+  return {
+    name: "P2",
+    fact(fact) {
+      if (fact.kind !== "model" || fact.summary) return;
+      const [shown, wanted] = [
+        fact.prompt.split(/hello|hold on|stop\b/).length - 1,
+        owed.get(`${fact.by.name} ${fact.task}`) ?? 0,
+      ];
+      must(shown >= wanted, () => `the model was shown ${shown} of the ${wanted} messages to ${fact.task}`);
+    },
+    entry(entry, book, { by }) {
+      const count = taken.get(book) ?? 0;
+      if (entry.kind === "transition" && entry.stage === "receive" && by.release?.messages === "without receive")
+        taken.set(book, count + 1);
+      if (entry.kind === "summary") taken.delete(book);
+      if (entry.kind === "request") owed.set(`${by.name} ${opOf(book.started.task)}`, count);
     },
   };
 }

@@ -11,6 +11,11 @@ export function namedWaits(): Rule {
     fact(fact) {
       if (fact.kind === "notice") told.add(fact.request.id);
       if (fact.kind === "damage") damaged.add(fact.run);
+      if ((fact.kind === "rest" && fact.view.status === "suspended") || fact.kind === "final")
+        must(
+          fact.view.pending.every(({ kind }) => kind !== "approval"),
+          () => `${fact.run} is ${fact.view.status}, and still asks for an approval`,
+        );
       if (fact.kind !== "rest") return;
       const { id, status, reason, pending, children, wakeAt, parent, checkpoint } = fact.view;
       statuses.set(id, status);

@@ -50,11 +50,7 @@ export class FanOutStory {
       await world.sleep(random.between(20, 800));
       await this.disturb();
     }
-    if (putBack) {
-      fleet.crashAll();
-      putBack(false);
-      this.desk = fleet.addConsole(true);
-    }
+    if (putBack) this.desk = fleet.restore(putBack);
 
     world.note("--- the faults stop ---");
     world.rates = lasting(world.rates);

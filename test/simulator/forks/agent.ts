@@ -11,6 +11,8 @@ export const TURNS = 3;
 /** `replies` are the texts of a run's turns, as `messages` gives them once its original has gone. */
 export type ForkHappening =
   | { kind: "act"; run: string; tool: string; deed: string; grant: string }
+  /** Recorded by a restore, for each act that the store forgets. */
+  | { kind: "lost act"; run: string; deed: string }
   | { kind: "erasing"; run: string }
   | { kind: "left alone"; run: string; verified: boolean; replies: readonly string[] };
 

@@ -18,7 +18,7 @@ export class ForksStory {
   private readonly world: World;
   readonly database: Database;
   readonly fleet: Fleet;
-  private readonly desk: Member;
+  private desk: Member;
   /** Undoes the deletes with which the story ends. */
   putBack: (() => void) | undefined;
   private forks = 0;
@@ -42,7 +42,14 @@ export class ForksStory {
     }
     if (world.theme.forks === "of an ended run") await this.finish();
     if (world.theme.forks === "that replace") this.replace(FIRST);
+    const [putBack, backedUp] = [world.theme.restore && database.backUp(), world.history.length];
     for (let left = random.between(8, 20); left > 0; left--) {
+      if (putBack && left === 5) {
+        this.desk = fleet.restore(putBack);
+        for (const fact of world.history.slice(backedUp))
+          if (fact.kind === "act") world.record({ kind: "lost act", run: fact.run, deed: fact.deed });
+        world.count("forks meet a restore");
+      }
       await world.sleep(random.between(20, 700));
       await this.disturb();
     }
@@ -73,7 +80,7 @@ export class ForksStory {
     }
     if (tops.length === 0) return;
     const row = random.pick(tops);
-    if (what === "fork" && this.forks < MOST_FORKS) {
+    if (what === "fork" && this.forks < MOST_FORKS + (world.theme.restore ? 2 : 0)) {
       if (world.theme.forks === "that replace" && !hasEnded(row)) this.replace(row.id);
       else this.fork(row);
     }

@@ -65,12 +65,18 @@ export class Bank {
   }
 
   reply() {
-    const { random, current } = this.world;
-    const tools = random.pick([["report"], ["transfer"], ["wire"], ["report", "transfer", "wire", "mail"]]);
-    const calls = Array.from({ length: this.ops < 10 ? random.pick([0, 1, 1, 2, 3]) : 0 }, () => {
-      const [tool, op] = [random.pick(tools), `op${++this.ops}`];
-      return { tool, op, order: tool === "transfer" ? `order ${random.between(1, 3)}` : op };
-    });
+    const { random, current, theme } = this.world;
+    const tools =
+      theme.restore && random.chance(0.5)
+        ? ["transfer"]
+        : random.pick([["report"], ["transfer"], ["wire"], ["report", "transfer", "wire", "mail"]]);
+    const calls = Array.from(
+      { length: this.ops < (theme.restore ? 16 : 10) ? random.pick([0, 1, 1, 2, 3]) : 0 },
+      () => {
+        const [tool, op] = [random.pick(tools), `op${++this.ops}`];
+        return { tool, op, order: tool === "transfer" ? `order ${random.between(1, 3)}` : op };
+      },
+    );
     const inputs = calls.map(({ op, order }) => JSON.stringify({ op, order }));
     const parts = partsOf({ text: calls.length > 0 ? "working" : "done", calls, inputs }, 50, false);
     return (current as Process).answer(random.between(20, 400), () => ({ stream: streamOf(parts) }));

@@ -18,7 +18,7 @@ export class JobsStory {
   readonly database: Database;
   private readonly bank: Bank;
   readonly fleet: Fleet;
-  private readonly desk: Member;
+  private desk: Member;
   private readonly steered: boolean;
 
   constructor(world: World) {
@@ -35,6 +35,7 @@ export class JobsStory {
     const { world, fleet, database } = this;
     for (let workers = world.random.between(1, 2); workers > 0; workers--) fleet.addWorker();
     for (const id of RUNS) void this.start(id);
+    if (world.theme.restore) await this.restore();
     for (let left = world.random.between(10, 30); left > 0; left--) {
       await world.sleep(world.random.pick([300, 1_000, 10_000]));
       const live = await this.live();
@@ -57,6 +58,17 @@ export class JobsStory {
     for (const member of fleet.workers) fleet.retire(member);
     await world.sleep(2 * DEFER_MS);
     world.record({ kind: "jobs over" });
+  }
+
+  /** The bank goes on with the jobs that the store forgets. */
+  private async restore() {
+    const { world, fleet, database } = this;
+    await world.sleep(world.random.pick([0, 100, 500, 3_000]));
+    const putBack = database.backUp();
+    await world.sleep(world.random.pick([500, 1_500, 5_000]));
+    this.desk = fleet.restore(putBack);
+    world.count("jobs meet a restore");
+    for (const id of RUNS) void this.start(id);
   }
 
   private async live() {
