@@ -78,6 +78,6 @@ export const FORK_MUTANTS: readonly Mutant[] = [
     name: "believe a fork's ledger after a restore",
     rules: ["Forks"],
     edits: [["core/machine/write-guard.ts", "!repeat && !fork", "!repeat"]],
-    seed: 79,
+    seed: 579,
   },
 ];

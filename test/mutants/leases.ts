@@ -6,7 +6,7 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
     name: "dispatch without checking the lease",
     rules: ["Leases", "P2"],
     edits: [["runtime/driver/tool-call.ts", "lease.lost || now >= lease.leaseUntil", "false"]],
-    seed: 25,
+    seed: 225,
   },
   {
     name: "renew no lease until it has lapsed",
@@ -28,6 +28,6 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
     name: "let an old worker keep its runs when it hears of a newer one",
     rules: ["Fleet"],
     edits: [["runtime/fleet/presence.ts", "other.agent === agent && other.working", "false"]],
-    seed: 12,
+    seed: 1012,
   },
 ];

@@ -6,23 +6,25 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
     name: "try a tool any number of times",
     rules: ["Attempts"],
     edits: [["core/state/limits.ts", "TOOL_ATTEMPTS = 3", "TOOL_ATTEMPTS = Infinity"]],
-    seed: 22,
+    seed: 422,
   },
   {
     name: "try the model any number of times",
     rules: ["Attempts"],
     edits: [["core/state/limits.ts", "MODEL_ATTEMPTS = 5", "MODEL_ATTEMPTS = Infinity"]],
-    seed: 72,
+    seed: 472,
   },
   {
     name: "hold a write for any number of messages",
     rules: ["Attempts"],
     edits: [["core/state/limits.ts", "MOST_HOLDS = 3", "MOST_HOLDS = Infinity"]],
+    seed: 176,
   },
   {
     name: "recover a run however many workers its calls have killed",
     rules: ["Attempts"],
     edits: [["core/state/limits.ts", "RECOVERIES = 5", "RECOVERIES = Infinity"]],
+    seed: 19,
   },
   {
     name: "call the model past the usd budget",
@@ -46,7 +48,7 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
     name: "go on past the budget for results",
     rules: ["P6"],
     edits: [["core/machine/transition.ts", "{ resultBytes: 0, totalBytes: 0 }", "{}"]],
-    seed: 150,
+    seed: 152,
   },
   {
     name: "send arguments past their budget",
@@ -70,17 +72,18 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
         'boundsOf(run.limits, "stateBytes")',
       ],
     ],
+    seed: 40,
   },
   {
     name: "store the environment's secrets",
     rules: ["Results"],
     edits: [["util/secrets/secrets.ts", "searchEnvironment()", "[]"]],
-    seed: 150,
+    seed: 152,
   },
   {
     name: "let a run repeat one turn for ever",
     rules: ["Progress"],
     edits: [["core/state/fold-turns.ts", "state === undefined && outcomes === before.outcomes", "false"]],
-    seed: 26,
+    seed: 126,
   },
 ];

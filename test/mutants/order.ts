@@ -6,12 +6,13 @@ export const ORDER_MUTANTS: readonly Mutant[] = [
     name: "read the newest inbox item first",
     rules: ["Order"],
     edits: [["runtime/fleet/held-lease.ts", "inbox.items.push(item)", "inbox.items.unshift(item)"]],
-    seed: 11,
+    seed: 611,
   },
   {
     name: "give receive the newest message first",
     rules: ["Order"],
     edits: [["core/machine/transition.ts", "run.queue[0]", "run.queue.at(-1)"]],
+    seed: 76,
   },
   {
     name: "write after an earlier write of the turn was refused",
@@ -22,12 +23,13 @@ export const ORDER_MUTANTS: readonly Mutant[] = [
     name: "send an approved write after an earlier one has failed",
     rules: ["Order"],
     edits: [["core/machine/barrier.ts", '["DENIED", "REJECTED", "SKIPPED", "REPEATED"].includes(code)', "true"]],
+    seed: 28,
   },
   {
     name: "go on past a late write that nobody has seen",
     rules: ["P1"],
     edits: [["core/machine/machine.ts", "run.lateWrites.length > 0", "false"]],
-    seed: 19,
+    seed: 75,
   },
   {
     name: "retry after a crash without asking the ledger",

@@ -28,11 +28,13 @@ export const STAGE_MUTANTS: readonly Mutant[] = [
     name: "show the policy a call that it has just denied",
     rules: ["P2"],
     edits: [["core/machine/policy-pass.ts", "other.attempt.intent || !this.closed.has(other.index)", "true"]],
+    seed: 21,
   },
   {
     name: "show the policy a finished call in its old shape",
     rules: ["P2"],
     edits: [["core/state/call.ts", "restated ? restated.input : input", "input"]],
+    seed: 28,
   },
   {
     name: "replay a verdict without the earlier calls",
@@ -44,13 +46,13 @@ export const STAGE_MUTANTS: readonly Mutant[] = [
     name: "go on after a replay has diverged",
     rules: ["P5"],
     edits: [["core/upgrade/replay.ts", "isDeepStrictEqual(was, is)", "true"]],
-    seed: 24,
+    seed: 824,
   },
   {
     name: "go on after a stage has thrown in a replay",
     rules: ["P5"],
     edits: [["core/upgrade/replay.ts", "if (failure) {", "if (false) {"]],
-    seed: 50,
+    seed: 128,
   },
   {
     name: "run a call to a tool that is not active",
@@ -79,12 +81,12 @@ export const STAGE_MUTANTS: readonly Mutant[] = [
     name: "rerun no evidence after a change of model",
     rules: ["P2"],
     edits: [["core/state/fold.ts", 'run.recheck ||= "model"', "run.recheck ||= false"]],
-    seed: 71,
+    seed: 171,
   },
   {
     name: "rerun no evidence after a change of base",
     rules: ["P2"],
     edits: [["core/state/fold.ts", 'run.recheck = "base"', "run.recheck = false"]],
-    seed: 71,
+    seed: 171,
   },
 ];

@@ -9,6 +9,7 @@ export const TIMER_MUTANTS: readonly Mutant[] = [
       ["core/machine/machine.ts", "(until ?? Infinity) <= session.now", "(until ?? Infinity) - 1_000 <= session.now"],
       ["core/state/idle-status.ts", "run.suspension.until", "run.suspension.until && run.suspension.until - 1_000"],
     ],
+    seed: 21,
   },
   {
     name: "call the model again before its time",
@@ -20,7 +21,7 @@ export const TIMER_MUTANTS: readonly Mutant[] = [
     name: "ignore how long the provider asked to wait",
     rules: ["Timers"],
     edits: [["core/machine/model-call.ts", "askedMs !== undefined", "false"]],
-    seed: 72,
+    seed: 972,
   },
   {
     name: "let a request expire early",

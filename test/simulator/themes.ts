@@ -208,7 +208,18 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme | readonly Theme[]>> = {
       turns: 3,
     },
   ],
-  25: { release: { patient: true }, rates: { freeze: 0.12 }, disturbances: [], workers: 2, runs: 2, turns: 2 },
+  25: [
+    { release: { patient: true }, rates: { freeze: 0.12 }, disturbances: [], workers: 2, runs: 2, turns: 2 },
+    {
+      tools: ["ship"],
+      rates: { "tool attempt slow": 0.7 },
+      disturbances: [],
+      workers: 2,
+      runs: 2,
+      turns: 4,
+      repeats: 0,
+    },
+  ],
   26: [
     {
       tools: ["pay", "ping"],

@@ -66,7 +66,9 @@ export function punctualTimers(books: Books): Rule {
       if (entry.kind === "asked") asked(entry, book, now);
       const request = entry.kind === "answered" && entry.approved ? requests.get(entry.pending) : undefined;
       if (request) request.approvedAt ??= entry.madeAt;
-      if (entry.kind === "decision" && entry.changes.some(({ field }) => field === "model")) calls.delete(book);
+      // An interrupt ends the turn that was waiting, and another model need not wait.
+      const newModel = entry.kind === "decision" && entry.changes.some(({ field }) => field === "model");
+      if (entry.kind === "paused" || newModel) calls.delete(book);
       if (entry.kind === "request") {
         must(now >= (call?.retryAt ?? 0), () => `${run} called the model again ${(call?.retryAt ?? 0) - now} ms early`);
         calls.set(book, { by: by.name, now: entry.now });
