@@ -100,6 +100,8 @@ async function play(
   } finally {
     Script.prototype.runInContext = runInContext;
     process.env = env;
+    // A simulated crash leaves its worker on the process's list, which would keep the whole world in memory.
+    delete globalThis[Symbol.for("keelson.workers")];
     process.off("unhandledRejection", abort);
   }
   const failure = judge(world.history) ?? stopped;

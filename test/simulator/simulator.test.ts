@@ -1,7 +1,10 @@
+import { setImmediate } from "node:timers/promises";
+import { queryObjects } from "node:v8";
 import { expect, test } from "vitest";
 import { spawnScript } from "../support/processes.ts";
 import { unreached } from "./paths.ts";
 import { range, simulate, simulateAll, traceOf } from "./simulate.ts";
+import { World } from "./world.ts";
 
 test("every promise holds over 600 seeds, which reach every listed fault and decision", {
   timeout: 300_000,
@@ -18,6 +21,14 @@ test("a seed gives the same history, to the byte, whatever ran before it", async
   for (const seed of range(1_000, 30)) first.push(await recorded(seed));
   expect(new Set(first).size).toBe(30);
   for (let at = 29; at >= 0; at--) expect(await recorded(1_000 + at)).toBe(first[at]);
+});
+
+test("a simulation that is over is not kept in memory", async () => {
+  await simulateAll(range(0, 20));
+  await setImmediate();
+
+  // Each of the five kinds of story keeps its latest surroundings.
+  expect(queryObjects(World)).toBeLessThan(10);
 });
 
 test("the command prints the same trace from another process", async () => {

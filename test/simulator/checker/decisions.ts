@@ -26,6 +26,8 @@ function differences({ revision, started }: Book, release: Release) {
 export function storedDecisions(books: Books): Rule {
   const latest = new Map<Book, Of<"decision">>();
   const blocks = new Map<Book, Set<string>>();
+  /** The runs whose code keeps a newer policy's request, and those in which it has renewed one as that policy's verdict. */
+  const [keeping, renewed] = [new Set<Book>(), new Set<Book>()];
 
   function decided(entry: Of<"decision">, book: Book, { by, commit, run }: FactOf<"commit">) {
     for (const part of differences(book, by.release as Release)) {
@@ -33,9 +35,14 @@ export function storedDecisions(books: Books): Rule {
       must(named, () => `a decision of ${run} leaves out that its ${part} changed`);
     }
     const newPolicy = entry.changes.some(({ field }) => field === "policy");
-    must(!newPolicy || book.revision.policy !== by.release?.policy, () => `${run} took its own policy for another`);
+    const differs = book.revision.policy !== by.release?.policy || renewed.has(book);
+    must(!newPolicy || differs, () => `${run} took its own policy for another`);
     latest.set(book, entry);
-    if (!entry.refused) return;
+    if (!entry.refused) {
+      keeping[entry.newer ? "add" : "delete"](book);
+      if (entry.decision !== "RESUME_PENDING_INTENT") renewed.delete(book);
+      return;
+    }
     const rest = commit.entries.slice(commit.entries.indexOf(entry));
     const changed = entry.revision || rest.some(({ kind }) => ["handoff", "migrated", "refused"].includes(kind));
     must(!changed, () => `a refused decision changed ${run}`);
@@ -59,6 +66,7 @@ export function storedDecisions(books: Books): Rule {
       must(blocks.get(books.of(fact.run))?.has(code), () => `${fact.run} is blocked on ${code}, which is not stored`);
     },
     entry(entry, book, commit) {
+      if (entry.kind === "asked" && entry.again === "The request expired." && keeping.has(book)) renewed.add(book);
       if (entry.kind === "decision") decided(entry, book, commit);
       if (entry.kind === "request" || entry.kind === "intent" || entry.kind === "transition") {
         const parts = differences(book, commit.by.release as Release);
