@@ -1,13 +1,14 @@
 import type { Browser, BrowserContextOptions } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished } from "vitest";
-import { onEachDatabase } from "../support/runtimes.ts";
+import { onEachDatabase, onSqlite } from "../support/runtimes.ts";
+import { FULL_SIZE } from "../support/size.ts";
 import { accessibilityOf } from "./accessibility.ts";
 import { chromiumPath, launchChromium, NO_CHROMIUM } from "./chromium.ts";
 import { takeStoresFrom } from "./store.ts";
 
 /**
- * Declares tests that drive Chromium, once for each database: `openDesk` and `freshStore` follow it. Without a browser
- * they are skipped, except in CI, where they fail.
+ * Declares tests that drive Chromium, on SQLite and at full size on PostgreSQL too: `openDesk` and `freshStore` follow
+ * the database. Without a browser they are skipped, except in CI, where they fail.
  */
 export function inChromium(
   tests: (open: (url: string, options?: BrowserContextOptions) => ReturnType<typeof visit>) => void,
@@ -20,7 +21,7 @@ export function inChromium(
       browser = await launchChromium();
     });
     afterAll(() => browser?.close());
-    onEachDatabase((freshStore, database) => {
+    (FULL_SIZE ? onEachDatabase : onSqlite)((freshStore, database) => {
       takeStoresFrom(freshStore);
       // The screens are the same on both, so they are audited once.
       tests((url, options) => visit(browser, url, database === "SQLite", options));

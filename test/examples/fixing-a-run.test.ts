@@ -57,4 +57,4 @@ test("a bad run, its test, the fix, the backtest and the fork go as the page say
   expect(await fork("ticket-2-retry")).toContain("has completed");
   expect(await fork("once-more")).toContain("this would repeat a write");
   expect(bank.ledger).toMatchObject([{ orderId: "A-17", cents: 1_500 }]);
-}, 60_000);
+});

@@ -1,9 +1,10 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { defineAgent, defineTool, KeelsonError, memoryStore } from "keelson";
 import { manualClock, scriptedModel } from "keelson/testing";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { z } from "zod";
 import { sleep } from "../../src/util/clock.ts";
+import { builtCopy } from "../support/built.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
 
 /** An agent that pays `payments` times, in a runtime on a manual clock. */
@@ -171,8 +172,7 @@ onEachDatabase((freshStore) => {
     await until(async () => (await first.get(id)).status === "completed");
     expect(count("worker.duplicate")).toBe(0);
 
-    vi.resetModules();
-    const again = await import("keelson");
+    const again = builtCopy("keelson");
     const agents = [again.defineAgent({ name: "reloaded", model })];
     await using reloaded = await again.createRuntime({ ...options, agents });
     await reloaded.work({ untilIdle: true });

@@ -1,3 +1,5 @@
+import { syncBuiltinESMExports } from "node:module";
+import v8 from "node:v8";
 import { defineAgent, memoryStore, verifyExport, verifyExportStream } from "keelson";
 import { uiMessageStream, uiMessages } from "keelson/chat";
 import { createConsole } from "keelson/console";
@@ -7,13 +9,6 @@ import { Timeline } from "../../src/runtime/queries/timeline.ts";
 import { tool } from "../runtime/kit.ts";
 import { openRuntime } from "../support/runtimes.ts";
 import { metered, obedientChat, say } from "./kit.ts";
-
-const heap = vi.hoisted(() => ({ limit: undefined }));
-vi.mock("node:v8", async (original) => {
-  const v8 = await original();
-  const getHeapStatistics = () => ({ ...v8.getHeapStatistics(), ...(heap.limit && { heap_size_limit: heap.limit }) });
-  return { ...v8, getHeapStatistics };
-});
 
 async function chat(config) {
   const { store, meter } = metered(memoryStore());
@@ -95,9 +90,12 @@ test("a run too large to hold is refused as one value, and given in pieces", asy
   const { runtime, api } = await chat();
   for (let n = 0; n < 3; n++) await say(runtime, ["look", { size: 500_000 + n }]);
   const text = await runtime.export("r");
-  heap.limit = 8 * 1024 * 1024;
+  const small = { ...v8.getHeapStatistics(), heap_size_limit: 8 * 1024 * 1024 };
+  const heap = vi.spyOn(v8, "getHeapStatistics").mockReturnValue(small);
+  syncBuiltinESMExports();
   onTestFinished(() => {
-    heap.limit = undefined;
+    heap.mockRestore();
+    syncBuiltinESMExports();
   });
 
   for (const whole of [() => runtime.export("r"), () => runtime.journal("r"), () => runtime.messages("r")])

@@ -7,6 +7,7 @@ import { spawnScript } from "../support/processes.ts";
 import { APIS, mockProvider, type ProviderRequest } from "../support/provider.ts";
 import { openRuntime } from "../support/runtimes.ts";
 import { scratchPath } from "../support/scratch.ts";
+import { FULL_SIZE } from "../support/size.ts";
 import { desk, lookup } from "./support.ts";
 
 /** The invoices that a prompt shows as paid, in its calls or in its list of finished writes. */
@@ -38,11 +39,13 @@ function payer(paid: unknown[], receiptBytes: number) {
   return { pay };
 }
 
+const TURNS = FULL_SIZE ? 2_000 : 300;
+
 test.each([
   ["is given", 32_000],
   ["is learnt from a refusal", undefined],
 ])(
-  "2,000 turns fit a 32,000-token window that %s, through a SIGKILL during a compaction",
+  `${TURNS} turns fit a 32,000-token window that %s, through a SIGKILL during a compaction`,
   { timeout: 300_000 },
   async (_, contextWindow) => {
     let compactions = 0;
@@ -52,7 +55,7 @@ test.each([
           first.child.kill("SIGKILL");
           await request.closed;
         }
-        return payUpTo(1_999, request);
+        return payUpTo(TURNS - 1, request);
       },
       { window: 32_000 },
     );
@@ -63,7 +66,7 @@ test.each([
       store,
       ledger: ledger.path,
       contextWindow,
-      budget: { turns: 2_000 },
+      budget: { turns: TURNS },
     };
     const start = () => spawnScript(new URL("payer-script.ts", import.meta.url), [JSON.stringify(settings)]);
     const first = start();
@@ -72,11 +75,11 @@ test.each([
 
     expect(run).toMatchObject({
       status: "completed",
-      usage: { turns: 2_000, modelCalls: 2_000 + compactions + provider.refusals.length },
+      usage: { turns: TURNS, modelCalls: TURNS + compactions + provider.refusals.length },
     });
-    expect(ledger.all()).toEqual(upTo(1_999));
+    expect(ledger.all()).toEqual(upTo(TURNS - 1));
     expect(provider.refusals).toHaveLength(contextWindow ? 0 : 1);
-    expect(compactions).toBeLessThan(100);
+    expect(compactions).toBeLessThan(TURNS / 20);
     const journal = await (await openRuntime({ store })).journal("r");
     const answers = journal.filter(({ kind }) => ["proposal", "summary", "unanswered"].includes(kind));
     expect(answers.filter(({ kind }) => kind === "summary")).toHaveLength(compactions - 1);

@@ -5,9 +5,11 @@ import type { Store } from "../../src/stores/store.ts";
 import { storeConformance } from "../../src/testing/store-conformance/index.ts";
 import { hasPgBouncer, hasPostgres, startPgBouncer, type TestPostgres, testPostgres } from "../support/postgres.ts";
 import { scratchPath } from "../support/scratch.ts";
+import { FULL_SIZE } from "../support/size.ts";
 
-function conforms(location: () => string) {
-  for (const { name, run } of storeConformance(() => openStore(location()))) test(name, run);
+function conforms(location: () => string, every = 1) {
+  const cases = storeConformance(() => openStore(location()));
+  for (const { name, run } of cases.filter((_, at) => at % every === 0)) test(name, run);
 }
 
 describe("memory", () => conforms(() => ":memory:"));
@@ -27,7 +29,7 @@ describe.skipIf(!hasPostgres())("PostgreSQL", () => {
       bouncer = await startPgBouncer(postgres);
     });
     afterAll(() => bouncer.close());
-    conforms(() => bouncer.freshUrl());
+    conforms(() => bouncer.freshUrl(), FULL_SIZE ? 1 : 5);
   });
 });
 

@@ -9,7 +9,17 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { rename } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -41,6 +51,8 @@ export type OwnPostgres = TestPostgres & {
 };
 
 const GIVEN_URL = process.env.KEELSON_TEST_POSTGRES;
+/** Where a test run keeps one new cluster for its files to copy. Benchmarks have none, and get PostgreSQL's defaults. */
+const TEMPLATE = process.env.KEELSON_TEST_TEMPLATE;
 const DEBIAN = "/usr/lib/postgresql";
 const SEARCH_PATH = [
   ...(existsSync(DEBIAN) ? readdirSync(DEBIAN) : []).sort((a, b) => +b - +a).map((each) => join(DEBIAN, each, "bin")),
@@ -57,7 +69,7 @@ export const hasPgBouncer = (): boolean => hasPostgres() && installed("pgbouncer
 
 /** The database at KEELSON_TEST_POSTGRES if that is set, or else a throwaway server. */
 export async function testPostgres(): Promise<TestPostgres> {
-  if (!GIVEN_URL) return startPostgres();
+  if (!GIVEN_URL) return TEMPLATE ? startCopyOf(TEMPLATE) : startPostgres();
   const prefix = uniqueName();
   return {
     ...reach(GIVEN_URL, prefix),
@@ -68,15 +80,35 @@ export async function testPostgres(): Promise<TestPostgres> {
   };
 }
 
-/** Always a server of the caller's own, which it may stop. `settings` are postgresql.conf's; flushes are real. */
+/** Always a server of the caller's own, which it may stop. `settings` are postgresql.conf's; it flushes. */
 export async function startPostgres(settings: Record<string, string> = {}): Promise<OwnPostgres> {
   const home = makeHome("postgres");
-  const password = uniqueName();
-  const data = join(home.path, "data");
-  const login = ["--username=keelson", `--pwfile=${home.write("password", password)}`, "--auth=scram-sha-256"];
-  const initdb = ["--pgdata", data, "--encoding=UTF8", "--no-locale", "--no-sync", ...login];
-  await promisify(execFile)(locate("initdb") ?? "initdb", initdb, home.spawnOptions);
+  await initdb(home, "scram-sha-256");
+  return serve(home, settings);
+}
 
+/** A server that is quick to make and to connect to: initdb takes a second, and SCRAM is slow on purpose. */
+async function startCopyOf(template: string): Promise<TestPostgres> {
+  if (!existsSync(template)) {
+    const first = makeHome("postgres");
+    await initdb(first, "md5");
+    // This fails if another file has made the template meanwhile.
+    await rename(first.path, template).catch(first.remove);
+  }
+  const home = makeHome("postgres");
+  await promisify(execFile)("cp", ["-Rp", `${template}/.`, "."], home.spawnOptions);
+  return serve(home, { fsync: "off", full_page_writes: "off", shared_buffers: "32MB", max_wal_size: "128MB" });
+}
+
+async function initdb(home: Home, auth: string): Promise<void> {
+  const login = ["--username=keelson", `--pwfile=${home.write("password", uniqueName())}`, `--auth=${auth}`];
+  const args = ["--pgdata", "data", "--encoding=UTF8", "--no-locale", "--no-sync", ...login];
+  await promisify(execFile)(locate("initdb") ?? "initdb", args, home.spawnOptions);
+}
+
+async function serve(home: Home, settings: Record<string, string>): Promise<OwnPostgres> {
+  const password = readFileSync(join(home.path, "password"), "utf8");
+  const data = join(home.path, "data");
   const port = await freePort();
   const url = `postgres://keelson:${password}@127.0.0.1:${port}/postgres`;
   const all = { listen_addresses: "127.0.0.1", port, unix_socket_directories: "", max_connections: 200, ...settings };

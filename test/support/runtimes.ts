@@ -11,8 +11,18 @@ export async function openRuntime(options: RuntimeOptions) {
 }
 
 /** Declares the same tests on SQLite and on PostgreSQL. `freshStore` gives an unused location. */
-export function onEachDatabase(tests: (freshStore: () => string, database: "SQLite" | "PostgreSQL") => void) {
+export function onEachDatabase(tests: DatabaseTests) {
+  onSqlite(tests);
+  onPostgres(tests);
+}
+
+type DatabaseTests = (freshStore: () => string, database: "SQLite" | "PostgreSQL") => void;
+
+export function onSqlite(tests: DatabaseTests) {
   describe("on SQLite", () => tests(() => scratchPath(), "SQLite"));
+}
+
+function onPostgres(tests: DatabaseTests) {
   describe.skipIf(!hasPostgres())("on PostgreSQL", () => {
     let server: TestPostgres;
     beforeAll(async () => {

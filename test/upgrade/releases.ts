@@ -27,7 +27,7 @@ export function hasHistory(): boolean {
   return false;
 }
 
-/** Release 0.1.0, built from git history with this checkout's dependencies. The build is kept for the next test run. */
+/** Release 0.1.0, built from git history with this checkout's dependencies. The build is kept in the temporary directory. */
 export function release01(): Release {
   const home = join(tmpdir(), `keelson-0.1.0-${hash("sha256", ROOT + RELEASE_0_1).slice(0, 12)}`);
   const built = { directory: join(home, "dist"), extension: "js" } as const;
@@ -45,7 +45,7 @@ export function release01(): Release {
     });
     renameSync(cwd, home);
   } catch (error) {
-    // Another test run may have finished the same build first.
+    // Another process may have finished the same build first.
     if (!existsSync(home)) throw error;
   } finally {
     rmSync(cwd, { recursive: true, force: true });
