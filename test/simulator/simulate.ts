@@ -1,3 +1,4 @@
+import { Session } from "node:inspector";
 import { Script } from "node:vm";
 import { createRuntime, defineAgent, memoryStore } from "../../src/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
@@ -41,7 +42,11 @@ async function warmUp() {
 
 await warmUp();
 
-// The stage time limit is a thread that watches real time, which has no place in a simulation.
+// The stage time limit watches real time, which has no place in a simulation. Without an inspector, it falls back on `vm`.
+const { connect } = Session.prototype;
+function refuseInspector() {
+  throw new Error("A simulation has no inspector.");
+}
 const { runInContext } = Script.prototype;
 function runUnwatched(this: Script, context: object) {
   return runInContext.call(this, context);
@@ -87,6 +92,7 @@ async function play(
   const abort = (thrown: unknown) => world.abort(thrown);
   let stopped: Failure | undefined;
   Script.prototype.runInContext = runUnwatched;
+  Session.prototype.connect = refuseInspector;
   // The runtime searches the environment for secrets, so the real one would change the story, and is slow to read.
   const { env } = process;
   process.env = { SIMULATED_API_KEY: SECRET };
@@ -99,6 +105,7 @@ async function play(
     stopped = { rule, message: String(message), facts: world.history.length };
   } finally {
     Script.prototype.runInContext = runInContext;
+    Session.prototype.connect = connect;
     process.env = env;
     // A simulated crash leaves its worker on the process's list, which would keep the whole world in memory.
     delete globalThis[Symbol.for("keelson.workers")];
