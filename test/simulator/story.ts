@@ -128,6 +128,10 @@ export class Story {
         theme.childrenCancelled === "in mid-call" && entries.some(({ kind }) => kind === "intent") ? 0.7 : 0.03;
       if (theme.childrenCancelled && top !== run && random.chance(this.hasWritten(run) ? 0.7 : early))
         world.after(0, undefined, () => void people.cancel(run));
+      // A replay can differ only once there is a `reduce` to repeat.
+      const reduced = entries.some((entry) => entry.kind === "transition" && entry.stage === "reduce");
+      if (theme.stagesChange === "drifted" && reduced && fleet.releases.length === 1)
+        world.after(0, undefined, () => void (people.calm || this.deploy({ ...fleet.release, stages: "drifted" })));
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");
       const message = theme.says ? random.pick(theme.says) : "hello";

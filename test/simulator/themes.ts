@@ -195,7 +195,7 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme | readonly Theme[]>> = {
   ],
   22: [
     { tools: ["lookup", "email", "ship"], rates: { "tool request lost": 0.9 }, turns: 2, repeats: 0 },
-    { rates: { "model rate limited": 0.85 }, disturbances: ["worker killed"], runs: 2, turns: 2 },
+    { rates: { "model rate limited": 0.93 }, disturbances: [], runs: 2, turns: 2 },
   ],
   24: [
     { tools: ["pay"], stagesChange: "drifted", disturbances: ["stages changed"], runs: 2, turns: 4, repeats: 0 },
