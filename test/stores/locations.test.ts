@@ -1,5 +1,5 @@
 import { cpSync, readdirSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import { openStore } from "../../src/stores/open.ts";
@@ -54,6 +54,8 @@ test.each([
 test("without the pg package, SQLite works and a PostgreSQL URL says what to install", async () => {
   const copy = scratchPath("src");
   cpSync(new URL("../../src", import.meta.url), copy, { recursive: true });
+  const needed = "node_modules/canonicalize";
+  cpSync(new URL(`../../${needed}`, import.meta.url), join(copy, needed), { recursive: true });
   const script = `
     const copy = await import(name + "/stores/open.ts");
     await copy.openStore(new URL(name + ".db").pathname);
