@@ -108,7 +108,10 @@ export interface Store {
   claimDue(request: ClaimDue): Promise<Stated<{ readonly rows: readonly RunRow[]; readonly nextDueAt: number | null }>>;
   /** Moves each lease that is still held, lapsed or not, to `now + leaseMs`. Results are in the order given. */
   renew(leases: readonly Lease[], leaseMs: number): Promise<Timed<{ readonly leases: readonly Renewal[] }>>;
-  /** Applies appends for distinct runs in one flush. One run's refusal never affects another's. */
+  /**
+   * Applies appends for distinct runs in one flush. One run's refusal never affects another's. Of two that need one
+   * identity or counter, the earlier goes first.
+   */
   append(appends: readonly Append[]): Promise<Timed<{ readonly results: readonly AppendResult[] }>>;
 
   /** The record of each identity, in the order given. One that the store has never seen is `NO_WRITES`. Writes nothing. */
@@ -254,7 +257,7 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly priority?: number;
   /** For an import, or the child of a marked run. If the store gives a mark too, the later one wins. */
   readonly mark?: Mark | null;
-  /** For a fork. It is added only while this run is in the store, since the family's records may go with that. */
+  /** For a fork. It is added only while this run, of an earlier batch, is in the store, since the family's records may go with that. */
   readonly original?: string;
   /** For an import. They are recorded only if the run is added. */
   readonly pastWrites?: readonly PastWrite[];

@@ -18,9 +18,9 @@ import type { Tables } from "./tables.ts";
 export function contentsAt(tables: Tables, { part, after }: Place): ContentsPage {
   switch (part) {
     case "agents": {
-      const agents = (after === null ? tables.agents() : []).map((agent) => {
+      const agents = (after === null ? tables.agents() : []).flatMap((agent) => {
         const { revisions, since } = tables.fleet(agent);
-        return { agent, revisions, since };
+        return revisions.length > 0 ? { agent, revisions, since } : [];
       });
       return { contents: { agents }, last: agents.at(-1)?.agent ?? null };
     }

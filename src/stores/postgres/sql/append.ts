@@ -98,6 +98,7 @@ BEGIN
     LOOP
       SELECT * INTO kept FROM identities WHERE identity = change.identity FOR NO KEY UPDATE;
       EXIT WHEN FOUND;
+      IF change.count > 0 THEN RETURN NULL; END IF;
       INSERT INTO identities (identity, erased_with) VALUES (change.identity, change.erased_with)
       ON CONFLICT DO NOTHING RETURNING * INTO kept;
       EXIT WHEN FOUND;
@@ -204,7 +205,8 @@ BEGIN
       all_texts[n], ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.place = n),
       ARRAY(SELECT c FROM unnest(counted) AS c WHERE c.place = n), ARRAY(SELECT s FROM unnest(spent) AS s WHERE s.place = n),
       (snapshot_texts[n], keep_froms[n], past_texts[n], new_pasts[n]), at))
-    INTO results FROM unnest(others) AS n;
+    INTO results FROM (SELECT unnest(others) AS n ORDER BY 1) AS in_order;
+    IF changes <> '{}' THEN PERFORM drop_unmade(changes); END IF;
   END IF;
   IF names IS NOT NULL THEN PERFORM drop_unused(names), sweep_permits(at); END IF;
   RETURN json_build_object('now', at, 'plain', moved, 'others', results);

@@ -46,7 +46,7 @@ BEGIN
   CASE part
   WHEN 'agents' THEN
     SELECT array_agg(json_build_object('agent', agent, 'revisions', revisions, 'since', since)), max(agent)
-    INTO page, ending FROM agents WHERE after IS NULL;
+    INTO page, ending FROM agents WHERE after IS NULL AND revisions <> '{}';
   WHEN 'shared' THEN
     FOR shared IN SELECT * FROM shared_texts WHERE digest > coalesce(after, '') ORDER BY digest LIMIT ${PAGE.rows} LOOP
       page := array_append(page, to_json(shared));
@@ -119,7 +119,9 @@ BEGIN
   PERFORM add_counters(contents), add_usage(spending_in(contents -> 'usage'));
   INSERT INTO schedules SELECT * FROM json_to_recordset(contents -> 'schedules')
     AS (id text, agent text, "dueAt" bigint, version text, text text) ON CONFLICT DO NOTHING;
-  INSERT INTO identities SELECT * FROM json_populate_recordset(NULL::identities, contents -> 'records');
+  INSERT INTO identities SELECT * FROM json_populate_recordset(NULL::identities, contents -> 'records')
+  ON CONFLICT (identity) DO UPDATE SET (count, last, holder_run, holder_call, erased_with) =
+    (excluded.count, excluded.last, excluded.holder_run, excluded.holder_call, excluded.erased_with);
   INSERT INTO writes (run_id, tool, key_identity, approved_by, at)
   SELECT run_id, tool, key_identity, approved_by::json, at FROM json_to_recordset(contents -> 'writes')
     AS (run_id text, tool text, key_identity text, approved_by text, at bigint);

@@ -72,7 +72,10 @@ DECLARE
 BEGIN
   FOREACH c IN ARRAY changes LOOP
     IF drafts ? c.counter THEN k := jsonb_populate_record(NULL::counters, drafts -> c.counter);
-    ELSE SELECT * INTO k FROM counters WHERE name = c.counter;
+    ELSE
+      SELECT * INTO k FROM counters WHERE name = c.counter;
+      -- One that counts nothing is as good as dropped, though its row stays until the batch ends.
+      IF k.billionths = 0 AND k.permits = 0 THEN k.erased_with := NULL; k.max := NULL; END IF;
     END IF;
     untils := coalesce(drafts -> c.counter -> 'untils', '{}');
     IF c.permit IS NULL THEN

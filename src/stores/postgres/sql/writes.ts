@@ -10,6 +10,9 @@ const page = (column: string, value: string, also = "true"): string =>
        AND ${also}
      ORDER BY ${column} DESC, at DESC, key DESC LIMIT most))`;
 
+/** The `erased_with` of a record that no change has been applied to yet. No run has this id. */
+const UNMADE = "''";
+
 /** The records of writes. Whatever locks both runs and records takes the runs first, and the records in their order. */
 export const WRITES = `
 CREATE OR REPLACE FUNCTION is_gone(run_id text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -47,7 +50,8 @@ DECLARE claimed text[];
 BEGIN
   WITH added AS (
     INSERT INTO identities (identity, erased_with, holder_run, holder_call)
-    SELECT DISTINCT ON (identity) identity, erased_with, CASE WHEN certain THEN run_id END, CASE WHEN certain THEN call END
+    SELECT DISTINCT ON (identity) identity, CASE WHEN certain THEN erased_with ELSE ${UNMADE} END,
+           CASE WHEN certain THEN run_id END, CASE WHEN certain THEN call END
     FROM (SELECT *, kind = 'claim' AND count = 0 AND sole AND NOT shared AND place <> ALL (others) AS certain
           FROM unnest(changes)) AS c
     ORDER BY identity
@@ -56,6 +60,13 @@ BEGIN
   SELECT array_agg(identity) INTO claimed FROM added WHERE holder_run IS NOT NULL;
   IF claimed IS NULL THEN RETURN changes; END IF;
   RETURN ARRAY(SELECT c FROM unnest(changes) AS c WHERE c.identity <> ALL (claimed));
+END $$;
+
+-- A refused append changes nothing, so the records that were added only to be locked go again.
+CREATE OR REPLACE FUNCTION drop_unmade(changes write_change[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE names text[] := ARRAY(SELECT identity FROM unnest(changes));
+BEGIN
+  DELETE FROM identities WHERE identity = ANY (names) AND erased_with || '' = ${UNMADE};
 END $$;
 
 -- For one append. Each claim meets its record as the changes before it leave it.
