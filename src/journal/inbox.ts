@@ -6,7 +6,7 @@ import { postedEntries, resultFields } from "./entry.ts";
 import { type Envelope1, envelope1, keyOfItem1 } from "./formats/format-1.ts";
 import { closed, count, digest, flag, json, kinds, type Of, orNull, text } from "./shape.ts";
 
-const item = kinds({
+export const item = kinds({
   ...postedEntries,
   resolution: closed(
     { pending: text, happened: flag, output: json, bytes: count, by: orNull(text) },

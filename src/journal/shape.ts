@@ -28,7 +28,7 @@ function holds<T>(name: string, test: (value: unknown) => boolean): Shape<T> {
   return (value) => (test(value) ? undefined : wrong(` is not ${name}`));
 }
 
-export const json: Shape<Json> = () => undefined;
+export const json: Shape<Json> = holds("there", (value) => value !== undefined);
 export const text: Shape<string> = holds("text", (value) => typeof value === "string");
 export const flag: Shape<boolean> = holds("true or false", (value) => typeof value === "boolean");
 export const amount: Shape<number> = holds("an amount", (value) => typeof value === "number" && value >= 0);
@@ -43,6 +43,10 @@ export function oneOf<const T extends string>(options: readonly T[]): Shape<T> {
 
 export function orNull<T>(shape: Shape<T>): Shape<T | null> {
   return (value) => (value === null ? undefined : shape(value));
+}
+
+export function maybe<T>(shape: Shape<T>): Shape<T | undefined> {
+  return (value) => (value === undefined ? undefined : shape(value));
 }
 
 export function list<T>(shape: Shape<T>): Shape<readonly T[]> {
@@ -94,17 +98,33 @@ export function closed<Required extends Fields, Optional extends Fields = Record
   };
 }
 
+/** An object whose keys have these shapes, whatever else it has. The compiler asks for one for each key of `T`. */
+export function having<T>(fields: Record<keyof T, Shape<unknown>>): Shape<T> {
+  const all = Object.entries<Shape<unknown>>(fields);
+  return (value) => {
+    if (!isObject(value)) return wrong(" is not an object");
+    for (const [key, shape] of all) {
+      const problem = shape(value[key]);
+      if (problem) return inside(`.${key}`, problem);
+    }
+    return undefined;
+  };
+}
+
 export type Kinds<T extends Fields> = { [K in keyof T]: Flat<{ kind: K } & Of<T[K]>> }[keyof T];
 
+export type Union<T extends Fields> = Shape<Kinds<T>> & { readonly kinds: readonly string[] };
+
 /** A union of objects, told apart by `kind`. */
-export function kinds<T extends Fields>(variants: T): Shape<Kinds<T>> {
+export function kinds<T extends Fields>(variants: T): Union<T> {
   const shapes = new Map<unknown, Shape<unknown>>(Object.entries(variants));
-  return (value) => {
+  const union: Shape<Kinds<T>> = (value) => {
     if (!isObject(value)) return wrong(" is not an object");
     const shape = shapes.get(value.kind);
     if (shape) return shape(value, "kind");
     return (typeof value.kind === "string" ? unknown : wrong)(".kind is unknown");
   };
+  return Object.assign(union, { kinds: Object.keys(variants) });
 }
 
 /** The same shape for each of some keys. */

@@ -1,18 +1,10 @@
 import { expect } from "vitest";
-import {
-  type Agent,
-  type Append,
-  createRuntime,
-  KeelsonError,
-  memoryStore,
-  type Runtime,
-  type Store,
-} from "../../src/index.ts";
+import { type Append, createRuntime, KeelsonError, memoryStore, type Runtime, type Store } from "../../src/index.ts";
 import { sha256 } from "../../src/journal/canonical.ts";
 import { endLine, sharedLine } from "../../src/runtime/io/export-file.ts";
 import { manualClock } from "../../src/testing/manual-clock.ts";
-import { START } from "../simulator/world.ts";
-import { type Sample, sharedBy } from "./corpus.ts";
+import { addressOf } from "../../src/util/address.ts";
+import { agentFor, type Sample, sharedBy } from "./corpus.ts";
 
 /** Work is bounded by count, not by time, so that the bound holds on any machine. */
 const MOST_STORE_CALLS = 1_500;
@@ -37,9 +29,11 @@ export async function plant(
   head = headOf(commits),
   shared = sharedBy(commits),
 ) {
-  const { id, agent, parent } = JSON.parse(original).entries[0];
-  const start = { status: "ready", due: true } as const;
-  await store.create([{ id, agent, parent: parent?.id ?? null, labels: {}, head, commits, start, shared }]);
+  const { id: name, tenant, agent, parent } = JSON.parse(original).entries[0];
+  const [id, start] = [addressOf(tenant, name), { status: "ready", due: true }] as const;
+  await store.create([
+    { id, agent, parent: parent ? addressOf(tenant, parent.id) : null, labels: {}, head, commits, start, shared },
+  ]);
 }
 
 /** Stores commits one at a time, each with its snapshot. */
@@ -70,12 +64,15 @@ export async function coded<T>(call: Promise<T>): Promise<{ value?: T; code?: st
   }
 }
 
+export type Prefix = { readonly sample: Sample; readonly commits: readonly string[] };
+
+/** `runtime` is the view of the sample's tenant. */
 export type Bench = { readonly runtime: Runtime; readonly store: Store };
 
 /** Runs one case on a new runtime, and fails if the runtime logs a fault of its own or does not come to an end. */
-export async function onBench<T>(agent: Agent, use: (bench: Bench) => Promise<T>) {
-  const clock = manualClock({ start: START + 60_000 });
-  const store = memoryStore({ clock });
+export async function onBench<T>({ sample, commits }: Prefix, use: (bench: Bench) => Promise<T>) {
+  const clock = manualClock({ start: JSON.parse(commits.at(-1)).at + 30_000 });
+  const store = memoryStore({ clock, secret: "fuzz" });
   const faults: unknown[] = [];
   const { promise: endless, reject } = Promise.withResolvers<never>();
   let calls = 0;
@@ -88,13 +85,16 @@ export async function onBench<T>(agent: Agent, use: (bench: Bench) => Promise<T>
     },
   ]);
   const runtime = await createRuntime({
-    agents: [agent],
+    agents: [agentFor(sample, commits.length)],
     store: Object.fromEntries(counted),
     clock,
     onPending: () => {},
     onLog: (record) => (record.code === "INTERNAL" || record.code === "UNEXPECTED") && faults.push(record),
   });
-  const result = await clock.skipWaits(Promise.race([endless, use({ runtime, store }).finally(() => runtime.close())]));
+  const view = sample.tenant === null ? runtime : runtime.forTenant(sample.tenant);
+  const result = await clock.skipWaits(
+    Promise.race([endless, use({ runtime: view, store }).finally(() => runtime.close())]),
+  );
   expect(faults).toEqual([]);
   return result;
 }
@@ -127,4 +127,21 @@ export async function exercise({ runtime }: Bench, id: string) {
   // Whatever the runtime added to a journal that it accepted, it must be able to read back.
   expect((await runtime.verify(id)).problems).toEqual([]);
   return true;
+}
+
+/** As `exercise`, for a run that `verify` objects to. It may be read wrongly or refused, but only with a code. */
+export async function exerciseForged({ runtime }: Bench, id: string) {
+  const attempt = async <T>(call: Promise<T>) => (await coded(call)).value;
+  const views = [runtime.get, runtime.journal, runtime.messages, runtime.checkpoint, runtime.export];
+  for (const view of views) await attempt<unknown>(view(id));
+  await attempt(runtime.list());
+  await attempt(runtime.check());
+  for (const { id: pending, kind } of (await attempt(runtime.resume(id)))?.pending ?? [])
+    await attempt(
+      kind === "approval" ? runtime.approve(id, pending) : runtime.resolve(id, pending, { happened: false }),
+    );
+  await attempt(runtime.send(id, "hello"));
+  await attempt(runtime.resume(id));
+  await attempt(runtime.cancel(id));
+  await runtime.delete(id);
 }

@@ -1,20 +1,25 @@
 import * as fc from "fast-check";
 import { NO_USAGE } from "../../src/core/state/budget.ts";
 import { apply, begin } from "../../src/core/state/fold.ts";
+import { NO_PAST, withPiece } from "../../src/core/state/snapshot.ts";
 import { canonical, sha256 } from "../../src/journal/canonical.ts";
 import { changedUsage, FORMAT, NO_HEAD } from "../../src/journal/commit.ts";
-import { items, samples } from "./corpus.ts";
-
-const LONGEST = 14;
-
-/** A real journal, as it stood after one of its commits. */
-export const prefix = fc.tuple(fc.nat(samples.length - 1), fc.nat(LONGEST - 1)).map(([at, cut]) => {
-  const sample = samples[at];
-  const commits = sample.commits.slice(0, 1 + (cut % sample.commits.length));
-  return { sample, commits, [fc.toStringMethod]: () => `sample ${at} to commit ${commits.length}` };
-});
+import { unpackRevision, unpackState } from "../../src/journal/packing.ts";
+import { items, type Sample, samples, sharedText, showing } from "./corpus.ts";
 
 const pick = fc.noBias(fc.nat(1_000_000));
+const one = <T>(options: readonly T[], n: number) => options[n % options.length] as T;
+
+/** A real journal, as it stood at or soon after a commit with one of these features. Each is as likely as another. */
+export const prefixWith = (...features: string[]) =>
+  fc.tuple(pick, pick, fc.noBias(fc.constantFrom(0, 0, 1, 3))).map(([feature, which, more]) => {
+    const { sample, length } = one(showing.get(one(features, feature)), which);
+    const commits = sample.commits.slice(0, length + more);
+    const name = `sample ${samples.indexOf(sample)} (${sample.id}) to commit ${commits.length}`;
+    return { sample, commits, [fc.toStringMethod]: () => name };
+  });
+
+export const prefix = prefixWith(...showing.keys());
 
 /** Damage to bytes, as a disk or an editor does it. */
 export const scribble = fc
@@ -70,8 +75,6 @@ export const edit = fc.record({
   what: pick,
 });
 
-const one = <T>(options: readonly T[], n: number) => options[n % options.length] as T;
-
 /** Changes one field. Most changes keep its type, so that they get past the check of shapes. */
 export function editFields(target: { kind?: string }, { how, which, what }: Edit) {
   if (how === "graft") {
@@ -109,7 +112,8 @@ export function forge(texts: readonly string[], edits: readonly Edit[]) {
     const before = run?.usage ?? NO_USAGE;
     let usage = {};
     try {
-      for (const entry of entries) {
+      for (const packed of entries) {
+        const entry = unpackState(unpackRevision(packed, sharedText), run?.state);
         if (run) apply(run, entry);
         else run = begin(entry);
       }
@@ -124,4 +128,35 @@ export function forge(texts: readonly string[], edits: readonly Edit[]) {
     return text;
   });
   return { commits: forged, head };
+}
+
+/**
+ * Edits the latest snapshot, the one that a wake begins at, or the latest piece of the past. Then it mends every digest that covers it: the past's in the snapshots, each
+ * snapshot's in its commit, and the chain.
+ */
+export function forgeSnapshots(sample: Sample, length: number, part: "text" | "past", edits: readonly Edit[]) {
+  const snapshots = structuredClone(sample.snapshots.slice(0, length));
+  const latest = snapshots.findLast((each) => each?.[part]);
+  const older = part === "text" && edits[0].where % 4 === 0 && snapshots[latest.keepFrom - 1];
+  const target = older || latest;
+  const value = JSON.parse(target[part]);
+  for (const each of edits) editFields(value, each);
+  target[part] = JSON.stringify(value);
+
+  let past = NO_PAST;
+  const commits = snapshots.map((snapshot, at) => {
+    const commit = JSON.parse(sample.commits[at]);
+    if (!snapshot) return commit;
+    if (snapshot.newPast) past = NO_PAST;
+    if (snapshot.past) past = withPiece(past, snapshot.past, JSON.parse(snapshot.past).length);
+    if (part === "past") snapshot.text = JSON.stringify({ ...JSON.parse(snapshot.text), past });
+    return { ...commit, snapshot: { ...commit.snapshot, digest: sha256(snapshot.text) } };
+  });
+  return {
+    commits: forge(
+      commits.map((commit) => canonical(commit)),
+      [],
+    ).commits,
+    snapshots,
+  };
 }

@@ -1,6 +1,6 @@
 // Forged journals that the fuzzer found.
 import { expect, test } from "vitest";
-import { agentFor, samples } from "./corpus.ts";
+import { samples } from "./corpus.ts";
 import { exercise, exportOf, onBench, plant } from "./exercise.ts";
 import { forge } from "./mutations.ts";
 
@@ -28,7 +28,7 @@ test.each([
     [],
   );
 
-  const valid = await onBench(agentFor(sample, at + 1), async (bench) => {
+  const valid = await onBench({ sample, commits }, async (bench) => {
     await plant(bench.store, sample.commits[0], commits);
     return exercise(bench, sample.id);
   });
@@ -42,7 +42,7 @@ test("an import that would make a run its own ancestor is refused", async () => 
     const entries = [{ ...first.entries[0], id, parent: { id: parent, depth: 1 } }];
     return exportOf(forge([JSON.stringify({ ...first, entries })], []).commits);
   };
-  await onBench(agentFor(sample, 1), async ({ runtime }) => {
+  await onBench({ sample, commits: sample.commits.slice(0, 1) }, async ({ runtime }) => {
     await expect(runtime.import(childOf("a", "a"))).rejects.toThrow("its own ancestor");
     await expect(runtime.import(childOf("a", "b") + childOf("b", "a"))).rejects.toThrow("its own ancestor");
     await runtime.import(childOf("a", "b"));

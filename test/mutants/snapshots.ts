@@ -2,6 +2,8 @@
 import type { Mutant } from "./mutant.ts";
 
 const TAKER = "core/state/snapshot-taker.ts";
+/** `verify` would find these bugs first, and hide the harm that they do. */
+const UNVERIFIED = ["runtime/commands/verify.ts", "if (!same) throw", "if (false) throw"] as const;
 
 export const SNAPSHOT_MUTANTS: readonly Mutant[] = [
   {
@@ -12,21 +14,19 @@ export const SNAPSHOT_MUTANTS: readonly Mutant[] = [
   {
     name: "trust an unchecked piece of the past",
     rules: ["P1"],
-    edits: [
-      ["runtime/io/load-past.ts", "read.digest === wanted.digest", "read.count === wanted.count"],
-      ["runtime/commands/verify.ts", "(!past || isSameJson(", "(true || isSameJson("],
-    ],
+    edits: [["runtime/io/load-past.ts", "read.digest === wanted.digest", "read.count === wanted.count"], UNVERIFIED],
   },
   {
     name: "wake from a snapshot that is too late for the stages to replay",
     rules: ["P5"],
-    edits: [[TAKER, " && position <= run.segment.from", ""]],
+    edits: [[TAKER, " && position <= run.segment.from", ""], UNVERIFIED],
   },
   {
     name: "wake from a snapshot that is too late for the prompt",
     rules: ["P1"],
     edits: [
       [TAKER, "exchanges <= promptStart(run) && ", ""],
+      UNVERIFIED,
       [
         "model/prompt.ts",
         "this.from = promptStart(run);",

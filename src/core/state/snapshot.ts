@@ -2,11 +2,13 @@
 // vouches for it, and a reader can fold on from there.
 
 import { sha256 } from "../../journal/canonical.ts";
+import { damaged } from "../../journal/commit.ts";
 import type { SharedText } from "../../journal/packing.ts";
 import { packRevision, unpackRevision } from "../../journal/packing.ts";
 import type { Revision } from "../../journal/terms.ts";
 import { parseFrozen } from "../../util/json.ts";
 import type { ControlState, RunState } from "./run.ts";
+import { storedSnapshot } from "./snapshot-shape.ts";
 import type { Transcript } from "./transcript.ts";
 import { emptyTranscript, exchangeCount } from "./transcript.ts";
 
@@ -40,10 +42,22 @@ export function encodeSnapshot({ run, wakeFrom, past }: Snapshot, shared: Shared
 
 /** The text must have been checked against its digest. `find` gives a shared text. */
 export function decodeSnapshot(text: string, find: (digest: string) => unknown): Snapshot {
-  const { wakeFrom, past, exchanges, control: packed } = parseFrozen(text) as Stored;
+  const { wakeFrom, past, exchanges, control: packed } = parseSnapshot(text);
   const { task = packed.started.task } = packed;
   const control = withRevisions({ ...packed, task }, (holder) => unpackRevision(holder, find));
   return { run: copyOf(control, emptyTranscript(exchanges, past.count)), wakeFrom, past };
+}
+
+function parseSnapshot(text: string): Stored {
+  let value: unknown;
+  try {
+    value = parseFrozen(text);
+  } catch {
+    throw damaged("A snapshot", "it is not JSON");
+  }
+  const problem = storedSnapshot(value);
+  if (problem) throw damaged("A snapshot", `$${problem.text}`);
+  return value as Stored;
 }
 
 /** The segment's steps hold whole states and results, so a wake gets them by folding. */

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { RunState } from "../../core/state/run.ts";
 import { controlOf } from "../../core/state/snapshot.ts";
-import { exchangeCount } from "../../core/state/transcript.ts";
+import { exchangeCount, promptStart } from "../../core/state/transcript.ts";
 import { damaged, JournalError } from "../../journal/commit.ts";
 import { Texts } from "../../journal/packing.ts";
 import type { Clock } from "../../util/clock.ts";
@@ -36,21 +36,37 @@ export async function verify(
   return { ok: problems.length === 0, total, problems };
 }
 
-/** Folds the whole journal, and compares that with what its snapshot gives. One that cannot be used is no fault. */
+/**
+ * Folds the whole journal, and compares that with what its snapshots give: the latest to a view, and an older one to a
+ * wake. One that is missing or torn is no fault.
+ */
 async function verifyRun(store: StoreClient, id: string, texts: Texts): Promise<RunState> {
   const latest = await JournalReader.open(store, id, LATEST_SNAPSHOT, texts);
   const { began } = latest.chain;
-  const reader = began ? (await JournalReader.open(store, id, 0, texts)).asOf(latest.stored) : latest;
-  const whole = await reader.fold();
+  const from = async (seq: number): Promise<JournalReader> =>
+    (await JournalReader.open(store, id, seq, texts)).asOf(latest.stored);
+  const whole = await (began ? await from(0) : latest).fold(promptStart);
   checkedItems(latest.stored, whole);
+  if (latest.forged) throw latest.forged;
   if (!began) return whole;
 
-  const run = await latest.fold();
-  const past = await readPast(store, id, began.past);
-  const same =
-    isSameJson([controlOf(run), exchangeCount(run)], [controlOf(whole), exchangeCount(whole)]) &&
-    (!past || isSameJson(past.concat(run.transcript.past), whole.transcript.past));
-  if (!same) throw damaged(began.seq, "its snapshot differs from what the entries add up to");
+  const wake = began.wakeFrom < began.seq ? await from(began.wakeFrom) : latest;
+  if (wake.forged) throw wake.forged;
+  for (const reader of new Set([latest, wake])) {
+    const snapshot = reader.chain.began;
+    if (!snapshot) continue;
+    const run = await reader.fold(promptStart);
+    const { past, pastFrom } = run.transcript;
+    const start = (await readPast(store, id, snapshot.past)) ?? whole.transcript.past.slice(0, pastFrom);
+    // A wake also needs the prompt and the stages to replay, unless the run has ended.
+    const known = ({ transcript, segment }: RunState): unknown[] =>
+      reader === wake && !whole.ending ? [segment.steps, transcript.exchanges] : [];
+    const same = isSameJson(
+      [controlOf(run), exchangeCount(run), pastFrom + past.length, start.concat(past), known(run)],
+      [controlOf(whole), exchangeCount(whole), whole.transcript.past.length, whole.transcript.past, known(whole)],
+    );
+    if (!same) throw damaged(snapshot.seq, "its snapshot differs from what the entries add up to");
+  }
   return whole;
 }
 

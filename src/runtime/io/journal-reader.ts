@@ -35,6 +35,8 @@ export class JournalReader {
   readonly chain: ChainReader;
   /** The run as the store last gave it. `pages` reads up to its head. */
   stored: Omit<Stored, "commits" | "snapshot">;
+  /** Why it began at the start, if the chain vouches for a snapshot that Keelson cannot have written. */
+  forged: JournalError | undefined;
   private readonly store: StoreClient;
   /** The commits that have been fetched and not read. */
   private page: readonly string[];
@@ -55,7 +57,7 @@ export class JournalReader {
   static async from(store: StoreClient, stored: Stored, texts: Texts = store.texts): Promise<JournalReader> {
     const reader = new JournalReader(store, texts, stored);
     if (!stored.snapshot || (await reader.beginAt(stored.snapshot.text))) return reader;
-    return JournalReader.open(store, stored.row.id, 0, texts);
+    return Object.assign(await JournalReader.open(store, stored.row.id, 0, texts), { forged: reader.forged });
   }
 
   /** Begins as late as it can without passing over the entries after `position`. */
@@ -142,9 +144,10 @@ export class JournalReader {
     try {
       return await this.withTexts(() => this.chain.beginAt(snapshot, commit));
     } catch (thrown) {
+      if (!(thrown instanceof JournalError)) throw thrown;
       // If the fault is the journal's own, reading it from the start finds that too.
-      if (thrown instanceof JournalError) return false;
-      throw thrown;
+      if (!(thrown instanceof TextMissing)) this.forged = thrown;
+      return false;
     }
   }
 

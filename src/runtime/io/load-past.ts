@@ -3,6 +3,7 @@ import { digestOfResult, resultIn } from "../../core/state/past.ts";
 import type { RunState } from "../../core/state/run.ts";
 import type { PastDigest } from "../../core/state/snapshot.ts";
 import { NO_PAST, withPiece } from "../../core/state/snapshot.ts";
+import { pieceOfPast } from "../../core/state/snapshot-shape.ts";
 import type { SnapshotTaker } from "../../core/state/snapshot-taker.ts";
 import { damaged, JournalError, parseRecord } from "../../journal/commit.ts";
 import { isObject, parseFrozen } from "../../util/json.ts";
@@ -45,11 +46,13 @@ async function loadPast(store: StoreClient, id: string, wanted: PastDigest): Pro
   const [{ pasts }, address] = [store.connection, store.addressOf(id)];
   const known = pasts.get(address);
   const past = (known && (await readOn(store, id, known, wanted))) ?? (await readOn(store, id, NOTHING, wanted));
-  if (past) pasts.set(address, past, past.bytes);
-  return past?.calls;
+  const checked = past && known?.calls[0] === past.calls[0] ? (known?.count ?? 0) : 0;
+  if (!past || pieceOfPast(past.calls.slice(checked))) return undefined;
+  pasts.set(address, past, past.bytes);
+  return past.calls;
 }
 
-/** As `loadPast`, from what the store has now. */
+/** As `loadPast`, from what the store has now, and whatever their shape. */
 export async function readPast(
   store: StoreClient,
   id: string,
