@@ -1,18 +1,36 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FREEZE_MS, LEASE_MS, type Terms } from "./shop.ts";
+import type { Fate } from "./fate.ts";
+import { FREEZE_MS, type Release, type Terms } from "./shop.ts";
 
-type Settings = { store: string; ledger: string; terms: Terms };
-type Member = { child: ChildProcess; policy: string; exited: Promise<unknown[]>; thawed?: Promise<void> };
+export const WORKERS = 4;
+/** These have loaded their code and opened the store, so that a dead worker's place is filled at once. */
+const SPARES = 2;
+
+type Settings = { store: string; ledger: string; terms: Terms; compileCache: string };
+type Member = {
+  readonly child: ChildProcess;
+  readonly exited: Promise<unknown>;
+  /** The ways in which it may end: signals and exit codes. */
+  readonly ends: Set<string>;
+  doomed?: boolean;
+  frozen?: Promise<void>;
+};
 
 /** Worker processes, and what can befall them. It signals only its own children. */
 export class Fleet {
   /** Workers that ended in a way that nobody asked for. */
   readonly faults: string[] = [];
   readonly logged: { event: string; code?: string }[] = [];
-  private readonly members: Member[] = [];
-  private readonly expectedEnds = new Map<ChildProcess, string>();
+  /** The workers that the system reports as ended by the SIGKILL that they were doomed to. */
+  killed = 0;
+  private policy = "1";
+  private release: Release;
+  /** Oldest first. */
+  private readonly working = new Set<Member>();
+  private spares: Promise<Member>[] = [];
+  private readonly hiring = new Set<Promise<void>>();
   private readonly children = new Set<ChildProcess>();
   private readonly settings: Settings;
 
@@ -24,55 +42,113 @@ export class Fleet {
     });
   }
 
-  async start(count: number) {
-    this.members.push(...(await Promise.all(Array.from({ length: count }, () => this.spawn("1")))));
+  /** How many workers have a fate that they have yet to meet. */
+  get doomed() {
+    return [...this.working].filter(({ doomed }) => doomed).length;
   }
 
-  async kill(at: number) {
-    const member = this.members[at];
-    await this.end(member, "SIGKILL");
-    this.members[at] = await this.spawn(member.policy);
+  /** Any earlier workers go on beside the new ones for a while, and are then stopped. None of them may be doomed. */
+  async start(release: Release, overlapMs = 0) {
+    const earlier = await this.stopHiring();
+    this.release = release;
+    this.spares = Array.from({ length: SPARES }, () => this.spawn());
+    await Promise.all(Array.from({ length: WORKERS }, () => this.hire()));
+    await sleep(overlapMs);
+    await Promise.all(earlier.map((member) => this.retire(member)));
   }
 
-  /** Returns once its leases have lapsed, so that no new run queues ahead of its own. The next fault overlaps the rest. */
-  async freeze(at: number) {
-    const member = this.members[at];
-    await member.thawed;
+  /** Gives the fate to the oldest worker that is free to meet it. Says whether there was one. */
+  doom(fate: Fate) {
+    const member = this.free().at(0);
+    if (!member) return false;
+    member.doomed = true;
+    member.ends.add("SIGKILL");
+    member.child.send(fate);
+    return true;
+  }
+
+  /** Stops the oldest free worker until well after its leases have lapsed. Says whether there was one. */
+  freeze() {
+    const member = this.free().at(0);
+    if (!member) return false;
     member.child.kill("SIGSTOP");
-    member.thawed = sleep(FREEZE_MS).then(() => void member.child.kill("SIGCONT"));
-    await sleep(LEASE_MS);
+    member.frozen = sleep(FREEZE_MS).then(() => {
+      member.child.kill("SIGCONT");
+      member.frozen = undefined;
+    });
+    return true;
   }
 
-  async deploy(at: number, policy: string) {
-    const old = this.members[at];
-    const [, fresh] = await Promise.all([this.end(old, "SIGTERM"), this.spawn(policy)]);
-    this.members[at] = fresh;
+  async thawed() {
+    await Promise.all([...this.working].map(({ frozen }) => frozen));
+  }
+
+  /** Replaces the workers one at a time. None of them may be doomed. */
+  async deploy(policy: string) {
+    await Promise.all(this.hiring);
+    this.policy = policy;
+    for (const member of [...this.working]) await Promise.all([this.retire(member), this.hire()]);
   }
 
   async stop() {
-    await Promise.all(this.members.map((member) => this.end(member, "SIGTERM")));
+    await Promise.all((await this.stopHiring()).map((member) => this.retire(member)));
   }
 
-  private async end({ child, exited }: Member, signal: "SIGKILL" | "SIGTERM") {
-    this.expectedEnds.set(child, signal === "SIGKILL" ? signal : "0");
-    child.kill(signal);
+  private free() {
+    return [...this.working].filter(({ doomed, frozen }) => !doomed && !frozen);
+  }
+
+  /** Ends the spares, and gives the workers. */
+  private async stopHiring() {
+    await Promise.all(this.hiring);
+    for (const { child, ends, exited } of await Promise.all(this.spares.splice(0))) {
+      ends.add("SIGINT");
+      child.kill("SIGINT");
+      await exited;
+    }
+    return [...this.working];
+  }
+
+  private async retire(member: Member) {
+    const { child, ends, exited } = member;
+    this.working.delete(member);
+    ends.add("0");
+    child.kill("SIGTERM");
     const impatience = setTimeout(() => child.kill("SIGKILL"), 60_000);
     await exited;
     clearTimeout(impatience);
   }
 
-  private async spawn(policy: string): Promise<Member> {
-    const env = { ...process.env, SOAK_WORKER: JSON.stringify({ ...this.settings, policy }) };
-    const child = fork(new URL("worker.ts", import.meta.url), { env });
+  private hire() {
+    this.spares.push(this.spawn());
+    const hired = this.spares.shift().then(async (member) => {
+      if (member.child.connected) member.child.send({ policy: this.policy });
+      await Promise.race([once(member.child, "message"), member.exited]);
+      if (member.child.connected) this.working.add(member);
+      this.hiring.delete(hired);
+    });
+    this.hiring.add(hired);
+    return hired;
+  }
+
+  private async spawn(): Promise<Member> {
+    const env = {
+      ...process.env,
+      NODE_COMPILE_CACHE: this.settings.compileCache,
+      SOAK_WORKER: JSON.stringify({ ...this.settings, release: this.release }),
+    };
+    // A worker lives for a second or two, which is too short for optimised code to pay.
+    const child = fork(new URL("worker.ts", import.meta.url), { env, execArgv: ["--no-opt", "--no-maglev"] });
+    const member: Member = { child, exited: once(child, "exit"), ends: new Set() };
     this.children.add(child);
     child.on("message", (record) => this.logged.push(record));
     child.on("exit", (code, signal) => {
       this.children.delete(child);
-      if (String(signal ?? code) !== this.expectedEnds.get(child))
-        this.faults.push(`A worker ended with ${signal ?? code}.`);
+      if (!member.ends.has(String(signal ?? code))) this.faults.push(`A worker ended with ${signal ?? code}.`);
+      else if (signal === "SIGKILL") this.killed++;
+      if (this.working.delete(member)) void this.hire();
     });
-    const exited = once(child, "exit");
-    await Promise.race([once(child, "message"), exited]);
-    return { child, policy, exited };
+    await Promise.race([once(child, "message"), member.exited]);
+    return member;
   }
 }

@@ -3,34 +3,51 @@ import type { Store } from "../../src/index.ts";
 import { tenantOf } from "../../src/util/address.ts";
 import { CHARGES_AT_ONCE, REFUND_CENTS, TENANTS, type Terms, UPSERTS_A_MINUTE } from "./shop.ts";
 
-/** A request was on its way from `from`, and took effect `at`. */
-type Effect = { run: string; tool: string; from: number; at: number };
-type Bill = { tenant: string | null; tokens: number };
+/** A request was on its way from `from`, and took effect `at`. What is `old` came from 0.1.0, which had no limits. */
+type Effect = { run: string; tool: string; grant: string; from: number; at: number; old?: boolean };
+type Bill = { tenant: string | null; tokens: number; old?: boolean };
 
-/** What may count with no line in a ledger, by tenant: refunds that are in doubt, and model calls that were never answered. */
-export type Doubts = Map<string | null, { refunds: number; tokens: number }>;
+const OWNERS = [null, ...TENANTS];
 
-export function* passedLimits(effects: readonly Effect[], bills: readonly Bill[], terms: Terms) {
-  for (const tenant of TENANTS) {
-    const { refunds, tokens } = spentBy(tenant, effects, bills);
-    if (refunds > terms.refunds) yield `quota passed: ${tenant} refunded ${refunds} cents`;
-    if (tokens > terms.tokens) yield `quota passed: ${tenant} used ${tokens} tokens`;
-    const charges = effects.filter(({ run, tool }) => tool === "charge" && tenantOf(run) === tenant);
+/** How far each tenant's counters may be from the ledgers, as the journals account for it. */
+export class Margins {
+  /** Of the Intents that a failover lost. Their permits went with them. */
+  readonly lostGrants = new Set<string>();
+  private readonly all = new Map(
+    OWNERS.map((tenant) => [tenant, { refunds: { doubted: 0, lost: 0 }, tokens: { doubted: 0, lost: 0 } }]),
+  );
+
+  /** What is `doubted` may count with no line in a ledger. What a failover `lost` may have a line, and not count. */
+  of(tenant: string | null) {
+    return this.all.get(tenant);
+  }
+}
+
+export function* passedLimits(effects: readonly Effect[], bills: readonly Bill[], terms: Terms, margins: Margins) {
+  const throttled = effects.filter(({ old, grant }) => !old && !margins.lostGrants.has(grant));
+  for (const tenant of OWNERS) {
+    for (const [quota, spent] of Object.entries(spentBy(tenant, effects, bills)))
+      if (spent > terms[quota] + margins.of(tenant)[quota].lost)
+        yield `quota passed: ${quota} of ${tenant} is ${spent}`;
+    const charges = throttled.filter(({ run, tool }) => tool === "charge" && tenantOf(run) === tenant);
     const most = mostAtOnce(charges.map(({ from, at }) => [from, at]));
     if (most > CHARGES_AT_ONCE) yield `throttle passed: ${tenant} had ${most} charges at once`;
   }
-  const most = mostAtOnce(effects.filter(({ tool }) => tool === "upsert").map(({ at }) => [at, at + 60_000]));
+  const most = mostAtOnce(throttled.filter(({ tool }) => tool === "upsert").map(({ at }) => [at, at + 60_000]));
   if (most > UPSERTS_A_MINUTE) yield `throttle passed: ${most} upserts in a minute`;
 }
 
 /** For a store at rest, where the permits of dead workers have had time to lapse. */
-export async function* leaks(store: Store, effects: readonly Effect[], bills: readonly Bill[], doubts: Doubts) {
+export async function* leaks(store: Store, effects: readonly Effect[], bills: readonly Bill[], margins: Margins) {
   const used = async (...name: unknown[]) => (await store.counters([JSON.stringify(name)])).counters[0].used;
-  for (const tenant of TENANTS) {
+  for (const tenant of OWNERS) {
     for (const [quota, spent] of Object.entries(spentBy(tenant, effects, bills))) {
-      const [counted, doubt] = [await used("quota", [tenant], quota, null, null), doubts.get(tenant)?.[quota] ?? 0];
-      if (counted < spent || counted > spent + doubt)
-        yield `leaked amount: ${quota} of ${tenant} is at ${counted}, where ${spent} happened and ${doubt} is in doubt`;
+      const [counted, { doubted, lost }] = [
+        await used("quota", [tenant], quota, null, null),
+        margins.of(tenant)[quota],
+      ];
+      if (counted < spent - lost || counted > spent + doubted)
+        yield `leaked amount: ${quota} of ${tenant} is at ${counted}, where ${spent} happened, ${doubted} is in doubt and ${lost} was lost`;
     }
     const permits = await used("throttle", [tenant], "charge", "concurrent");
     if (permits > 0) yield `leaked permit: ${tenant} holds ${permits}`;
@@ -38,9 +55,10 @@ export async function* leaks(store: Store, effects: readonly Effect[], bills: re
 }
 
 function spentBy(tenant: string | null, effects: readonly Effect[], bills: readonly Bill[]) {
+  const refunds = effects.filter(({ run, tool, old }) => !old && tool === "refund" && tenantOf(run) === tenant);
   return {
-    refunds: REFUND_CENTS * effects.filter(({ run, tool }) => tool === "refund" && tenantOf(run) === tenant).length,
-    tokens: bills.reduce((sum, bill) => sum + (bill.tenant === tenant ? bill.tokens : 0), 0),
+    refunds: REFUND_CENTS * refunds.length,
+    tokens: bills.reduce((sum, bill) => sum + (!bill.old && bill.tenant === tenant ? bill.tokens : 0), 0),
   };
 }
 

@@ -46,8 +46,11 @@ export type OwnPostgres = TestPostgres & {
   restart(mode?: "fast" | "immediate"): Promise<void>;
   /** Starts it again with TLS on offer. */
   useTls(certificate: string, key: string): Promise<void>;
-  /** Makes a standby that has everything so far and gets no more. Gives a function that crashes the primary and promotes it. */
-  laggingStandby(): Promise<() => Promise<void>>;
+  /**
+   * Makes a standby that has everything so far and gets no more. Gives a function that crashes the primary and promotes it.
+   * That gives one which starts the former primary on another port, to show what was lost, and gives its URL.
+   */
+  laggingStandby(): Promise<() => Promise<() => Promise<string>>>;
 };
 
 const GIVEN_URL = process.env.KEELSON_TEST_POSTGRES;
@@ -114,11 +117,15 @@ async function serve(home: Home, settings: Record<string, string>): Promise<OwnP
   const all = { listen_addresses: "127.0.0.1", port, unix_socket_directories: "", max_connections: 200, ...settings };
   const args = ["-D", data, ...Object.entries(all).flatMap(([name, value]) => ["-c", `${name}=${value}`])];
   const server = daemon("postgres", args, home, url, "SIGQUIT");
+  const formers: (typeof server)[] = [];
   const stop = (mode = "fast") => server.stop(mode === "fast" ? "SIGINT" : "SIGQUIT");
   await server.start();
   return {
     ...reach(url, uniqueName()),
-    close: server.close,
+    async close() {
+      for (const former of formers) await former.stop("SIGQUIT");
+      await server.close();
+    },
     start: server.start,
     stop,
     restart: (mode) => stop(mode).then(server.start),
@@ -137,10 +144,18 @@ async function serve(home: Home, settings: Record<string, string>): Promise<OwnP
       writeFileSync(join(standby, "standby.signal"), "");
       return async () => {
         await stop("immediate");
-        rmSync(data, { recursive: true });
+        const former = join(home.path, uniqueName());
+        renameSync(data, former);
         renameSync(standby, data);
         await server.start();
         await query(url, "SELECT pg_promote()");
+        return async () => {
+          const aside = Object.assign(new URL(url), { port: await freePort() });
+          const elsewhere = [...args, "-D", former, "-c", `port=${aside.port}`];
+          formers.push(daemon("postgres", elsewhere, home, aside.href, "SIGQUIT"));
+          await formers.at(-1)?.start();
+          return aside.href;
+        };
       };
     },
   };
