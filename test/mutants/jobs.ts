@@ -94,6 +94,6 @@ export const JOB_MUTANTS: readonly Mutant[] = [
       ["core/machine/dispatch.ts", 'answer !== "absent" ||', '(answer !== "absent" && !("timeoutMs" in answer)) ||'],
       ["core/machine/dispatch.ts", "!awaited) return answer;", '!awaited) return "absent";'],
     ],
-    seed: 29,
+    seed: 1529,
   },
 ];

@@ -12,7 +12,7 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
     name: "try the model any number of times",
     rules: ["Attempts"],
     edits: [["core/state/limits.ts", "MODEL_ATTEMPTS = 5", "MODEL_ATTEMPTS = Infinity"]],
-    seed: 472,
+    seed: 72,
   },
   {
     name: "hold a write for any number of messages",

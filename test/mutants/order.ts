@@ -29,7 +29,7 @@ export const ORDER_MUTANTS: readonly Mutant[] = [
     name: "go on past a late write that nobody has seen",
     rules: ["P1"],
     edits: [["core/machine/machine.ts", "run.lateWrites.length > 0", "false"]],
-    seed: 75,
+    seed: 1075,
   },
   {
     name: "retry after a crash without asking the ledger",

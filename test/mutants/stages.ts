@@ -46,7 +46,7 @@ export const STAGE_MUTANTS: readonly Mutant[] = [
     name: "go on after a replay has diverged",
     rules: ["P5"],
     edits: [["core/upgrade/replay.ts", "isDeepStrictEqual(was, is)", "true"]],
-    seed: 824,
+    seed: 24,
   },
   {
     name: "go on after a stage has thrown in a replay",

@@ -21,7 +21,7 @@ export const TIMER_MUTANTS: readonly Mutant[] = [
     name: "ignore how long the provider asked to wait",
     rules: ["Timers"],
     edits: [["core/machine/model-call.ts", "askedMs !== undefined", "false"]],
-    seed: 972,
+    seed: 172,
   },
   {
     name: "let a request expire early",

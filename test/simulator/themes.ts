@@ -198,7 +198,15 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme | readonly Theme[]>> = {
     { rates: { "model rate limited": 0.93 }, disturbances: [], runs: 2, turns: 2 },
   ],
   24: [
-    { tools: ["pay"], stagesChange: "drifted", disturbances: ["stages changed"], runs: 2, turns: 4, repeats: 0 },
+    {
+      tools: ["lookup", "pay"],
+      rates: { crash: 0 },
+      stagesChange: "drifted",
+      disturbances: [],
+      runs: 3,
+      turns: 4,
+      callsPerTurn: 1,
+    },
     {
       tools: ["email", "ping", "pay"],
       rates: { "model calls a tool that it was not offered": 0.3 },
