@@ -279,7 +279,7 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
       const transaction = appends.some(({ writes }) => writes?.length) ? write : writeUnchecked;
       return transaction((now) => {
         for (const shared of sharedTextsOf(appends)) tables.putShared(shared);
-        if (appends.some(({ counters }) => counters?.length)) sweepPermits(tables, now);
+        if (appends.some(({ commit, counters }) => commit && counters?.length)) sweepPermits(tables, now);
         const spent: UsageRow[] = [];
         const results = appends.map((each) => appendOne(each, now, spent));
         for (const row of rollUp(spent)) tables.addUsage(row);
