@@ -40,7 +40,8 @@ async function fuzz<T extends [unknown, ...unknown[]]>(
   const property = fc.asyncProperty(fc.tuple<T>(...arbitraries), async (input) => {
     valid += Number(await attempt(...input));
   });
-  await fc.assert(property, { seed: settings.seed, numRuns });
+  // A case that waits for nothing makes no calls to count, so only this names it.
+  await fc.assert(property, { seed: settings.seed, numRuns, timeout: 60_000 });
   return valid / numRuns;
 }
 
