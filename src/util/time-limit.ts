@@ -67,7 +67,8 @@ export function finishesInVm(ms: number, work: () => void): boolean {
   sandbox ??= { script: new Script("work()"), context: createContext({ work: undefined }) };
   sandbox.context.work = work;
   try {
-    sandbox.script.runInContext(sandbox.context, { timeout: ms });
+    // `vm` throws for a limit outside this range, and a journal can hold any.
+    sandbox.script.runInContext(sandbox.context, { timeout: Math.min(Math.max(ms, 1), 2 ** 31 - 1) });
     return true;
   } catch (thrown) {
     if ((thrown as { code?: string }).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw thrown;

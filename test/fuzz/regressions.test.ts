@@ -49,3 +49,15 @@ test("an import that would make a run its own ancestor is refused", async () => 
     await expect(runtime.import(childOf("b", "a"))).rejects.toThrow("its own ancestor");
   });
 });
+
+test.each([0, MOST])("a run whose stages have %d ms can be shown, resumed and answered", async (stageMs) => {
+  const sample = samples.find(({ id }) => id === "edits");
+  const first = JSON.parse(sample.commits[0]);
+  first.entries[0].limits.stageMs = stageMs;
+  const { commits } = forge([JSON.stringify(first)], []);
+  const valid = await onBench({ sample, commits }, async (bench) => {
+    await plant(bench.store, sample.commits[0], commits);
+    return exercise(bench, sample.id);
+  });
+  expect(valid).toBe(true);
+});
