@@ -1,24 +1,26 @@
 // Stops synchronous code that runs for too long, which only another thread can do.
 import type { Runtime, Session } from "node:inspector";
 import { type Context, createContext, runInThisContext, Script } from "node:vm";
+import { isMainThread } from "node:worker_threads";
 
 const NAME = "keelson.work";
-/** It throws, because only the answer to a throw says which script ran. */
-const EXPRESSION = `throw globalThis[Symbol.for("${NAME}")]()`;
+/** A tagged template, since each compilation of one has its own array of strings. */
+const EXPRESSION = `globalThis[Symbol.for("${NAME}")]\`\``;
 /** A timer stays in memory until it is due, even when its work has long ended. */
 const LONGEST_TIMER_MS = 30_000;
 /** V8 reuses the compiled expression, unless a debugger or a monitoring agent is attached. That one keeps every copy. */
 const MOST_COMPILATIONS = 1_000;
 
 let compilations = 0;
-let lastScript: string | undefined;
+let lastStrings: TemplateStringsArray | undefined;
 /** Not `globalThis`, which is another object under a test runner such as Jest. */
 const mainGlobal: Record<symbol, unknown> = runInThisContext("globalThis");
 
 /** Runs `work`, which must not throw. Gives false if it was stopped after `ms`. It is a time limit, not a sandbox. */
 export function finishesWithin(ms: number, work: () => void): boolean {
-  const finished = compilations < MOST_COMPILATIONS && ms <= LONGEST_TIMER_MS ? onV8Timer(ms, work) : undefined;
-  return finished ?? finishesInVm(ms, work);
+  // The inspector would take `worker.terminate()` for its own timeout, and let the thread go on.
+  const usable = isMainThread && compilations < MOST_COMPILATIONS && ms <= LONGEST_TIMER_MS;
+  return (usable ? onV8Timer(ms, work) : undefined) ?? finishesInVm(ms, work);
 }
 
 /**
@@ -35,7 +37,9 @@ function onV8Timer(ms: number, work: () => void): boolean | undefined {
     return undefined;
   }
   let finished: boolean | undefined;
-  mainGlobal[Symbol.for(NAME)] = (): void => {
+  mainGlobal[Symbol.for(NAME)] = (strings: TemplateStringsArray): void => {
+    if (strings !== lastStrings) compilations++;
+    lastStrings = strings;
     finished = false;
     work();
     finished = true;
@@ -46,12 +50,8 @@ function onV8Timer(ms: number, work: () => void): boolean | undefined {
     silent: true,
     allowUnsafeEvalBlockedByCSP: false,
   };
-  // Within one process, the answer comes before `post` returns.
-  session.post("Runtime.evaluate", request, (_stopped, answer) => {
-    const script = answer?.exceptionDetails?.scriptId;
-    if (script !== lastScript) compilations++;
-    lastScript = script;
-  });
+  // Within one process, the expression has run before `post` returns.
+  session.post("Runtime.evaluate", request);
   session.disconnect();
   mainGlobal[Symbol.for(NAME)] = undefined;
   return finished;

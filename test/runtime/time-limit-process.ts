@@ -18,7 +18,6 @@ finishesWithin(10_000, () => {
 });
 for (let left = 3_000; left > 0; left--) finishesWithin(10_000, () => runs++);
 const pattern = finishesWithin(20, () => /(a+)+$/.test(`${"a".repeat(60)}b`));
-await new Promise(setImmediate);
-console.log(
-  JSON.stringify({ loop, pattern, afterwards: finishesWithin(10_000, () => {}), runs, scripts: scripts.size, mayEval }),
-);
+// From a callback, as stages run. While a module is being evaluated, Node aborts on no exception.
+const afterwards = await new Promise((resolve) => setImmediate(() => resolve(finishesWithin(10_000, () => {}))));
+console.log(JSON.stringify({ loop, pattern, afterwards, runs, scripts: scripts.size, mayEval }));

@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
 import { expect, test } from "vitest";
 import { spawnScript } from "../support/processes.ts";
 
@@ -19,9 +21,30 @@ test.each([
   expect(await reportOf("plain", flags)).toMatchObject({ ...STOPS, mayEval: !flags.includes("disallow") });
 });
 
+test("code that ends in time does not abort a process that aborts on uncaught exceptions", async () => {
+  expect(await reportOf("plain", "--abort-on-uncaught-exception")).toMatchObject({ afterwards: true });
+});
+
 test("a debugger, which keeps every script that it is shown, is shown a bounded number", async () => {
   const { scripts, ...report } = await reportOf("debugged");
   expect(report).toMatchObject(STOPS);
   expect(scripts).toBeGreaterThan(0);
   expect(scripts).toBeLessThan(1_100);
+});
+
+test("a thread that is terminated within the limit ends there, and does not take that for a timeout", async () => {
+  const wentOn = new Int32Array(new SharedArrayBuffer(4));
+  const code = `
+    const { parentPort, workerData } = require("node:worker_threads");
+    import("${new URL("../../src/util/time-limit.ts", import.meta.url)}").then(({ finishesWithin }) => {
+      finishesWithin(20_000, () => {
+        parentPort.postMessage("looping");
+        for (;;);
+      });
+      workerData[0] = 1;
+    });`;
+  const thread = new Worker(code, { eval: true, workerData: wentOn, execArgv: [] });
+  await once(thread, "message");
+  await thread.terminate();
+  expect(wentOn[0]).toBe(0);
 });
