@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { Books, type FactOf } from "./checker/books.ts";
+import { punctualTimers } from "./checker/timers.ts";
 import { writesOnce } from "./checker/writes.ts";
+import { EXPIRY_MS } from "./releases.ts";
 
 const origin = { run: "r", by: { name: "w" }, time: 0 };
 const UNREAD = { code: "JOURNAL_DAMAGED", message: "It may have a write in doubt" };
@@ -38,4 +40,28 @@ test.each([
   ["is shown as never started", "cancelled", undefined, ["cancel"]],
 ] as const)("an unreadable run that %s may not", (_, status, reason, before) => {
   expect(check(status, reason, before)).toThrow("without recording it");
+});
+
+/** Checks a run that rests with a request that expires, and no timer. */
+function rest(since: readonly ("held" | "proposed again")[]) {
+  const books = new Books();
+  const rule = punctualTimers(books);
+  books.take({ ...origin, kind: "commit", commit: { entries: [{ kind: "started", id: "r" }] } } as never);
+  const book = books.of("r");
+  const enter = (entry: object) => {
+    rule.entry?.(entry as never, book, origin as FactOf<"commit">);
+    books.enter(entry as never, book, origin.by as never);
+  };
+  const proposal = { kind: "proposal", calls: [{ tool: "email", input: { op: "a" } }] };
+  enter(proposal);
+  enter({ kind: "asked", call: 0, pending: "p", reason: "over 400", now: 0, expiresAt: EXPIRY_MS });
+  for (const step of since) enter(step === "held" ? { kind: "held", call: 0 } : proposal);
+  const view = { status: "waiting", pending: [{ id: "p", runId: "r", expiresAt: EXPIRY_MS, held: true }] };
+  return () => rule.fact?.({ ...origin, kind: "rest", due: false, view } as never);
+}
+
+test("a request needs no timer only while its call is held and has not been proposed again", () => {
+  expect(rest(["held"])).not.toThrow();
+  expect(rest([])).toThrow("nothing will wake it");
+  expect(rest(["held", "proposed again"])).toThrow("nothing will wake it");
 });

@@ -13,6 +13,15 @@ export function punctualTimers(books: Books): Rule {
   /** A cancel aborts the signal of a write. */
   const cancels = new Set<string>();
 
+  /** The requests of calls that were held for a message. */
+  const held = new Set<string>();
+
+  /** Until the model proposes a held call again, there is no call to ask about anew. */
+  function awaitsProposal(pending: string) {
+    const { book, op } = requests.get(pending) ?? {};
+    return held.has(pending) && !book?.turn.some((call) => call.op === op && !call.told);
+  }
+
   function asked(entry: Of<"asked">, book: Book, now: number) {
     const { op, tool } = callOf(book, entry);
     const earlier = [...requests.values()].filter((each) => each.book === book && each.op === op);
@@ -55,7 +64,9 @@ export function punctualTimers(books: Books): Rule {
       const { status, pending, wakeAt } = fact.view;
       // A request behind a child's call is renewed once that child has ended.
       if (books.of(fact.run).turn.some(({ told, intents }) => !told && intents.at(-1)?.child)) return;
-      const expires = status === "waiting" && pending.some(({ runId, expiresAt }) => runId === fact.run && expiresAt);
+      const expires =
+        status === "waiting" &&
+        pending.some(({ id, runId, expiresAt }) => runId === fact.run && expiresAt && !awaitsProposal(id));
       must(
         !expires && !(status === "suspended" && wakeAt),
         () => `${fact.run} waits for a time, and nothing will wake it`,
@@ -64,6 +75,10 @@ export function punctualTimers(books: Books): Rule {
     entry(entry, book, { run, by, time }) {
       const [now, call] = [START + time, calls.get(book)];
       if (entry.kind === "asked") asked(entry, book, now);
+      if (entry.kind === "held") {
+        const { op } = callOf(book, entry);
+        for (const [id, each] of requests) if (each.book === book && each.op === op) held.add(id);
+      }
       const request = entry.kind === "answered" && entry.approved ? requests.get(entry.pending) : undefined;
       if (request) request.approvedAt ??= entry.madeAt;
       // An interrupt ends the turn that was waiting, and another model need not wait.
