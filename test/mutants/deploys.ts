@@ -39,4 +39,10 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
     rules: ["P3"],
     edits: [["runtime/driver/reads.ts", "agent.has.base || this.inherited !== undefined;", "agent.has.base;"]],
   },
+  {
+    name: "forget at a second decision that a newer policy asked",
+    rules: ["P2"],
+    seed: 691,
+    edits: [["core/upgrade/older-code.ts", "const asker = run.newer ?? { revision:", "const asker = { revision:"]],
+  },
 ];

@@ -54,4 +54,16 @@ export const FLEET_MUTANTS: readonly Mutant[] = [
       ],
     ],
   },
+  {
+    name: "drive one run more than the worker's concurrency",
+    rules: ["Queue"],
+    seed: 3,
+    edits: [["runtime/fleet/worker.ts", "new Slots(concurrency,", "new Slots(concurrency + 1,"]],
+  },
+  {
+    name: "claim runs whatever their priority",
+    rules: ["Queue"],
+    seed: 3,
+    edits: [["stores/embedded/line.ts", ": 0 - priority }", ": 0 }"]],
+  },
 ];

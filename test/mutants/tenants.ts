@@ -78,4 +78,24 @@ export const TENANT_MUTANTS: readonly Mutant[] = [
     rules: ["Fairness"],
     edits: [["stores/embedded/store.ts", "sum + due, 0) > limit", "sum + due, 0) > Infinity"]],
   },
+  {
+    name: "give a quota's amount back when only the retry was unsent",
+    rules: ["Leak", "Quota"],
+    seed: 342,
+    edits: [
+      ["core/state/reservations.ts", 'return attempt.kind === "sent" && attempt.afterUnknown ? 0 : -1;', "return -1;"],
+    ],
+  },
+  {
+    name: "show a tenant the usage of all",
+    rules: ["Tenants"],
+    seed: 42,
+    edits: [
+      [
+        "runtime/io/store-client.ts",
+        "this.connection.usage({ ...query, tenant: this.tenant ?? undefined })",
+        "this.connection.usage(query)",
+      ],
+    ],
+  },
 ];

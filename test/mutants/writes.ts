@@ -114,4 +114,25 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     rules: ["P2"],
     edits: [["core/machine/approval.ts", "options.marked || run.wasMarked", "false"]],
   },
+  {
+    name: "time a ledger's no by its answer, not its question",
+    rules: ["P1"],
+    seed: 92,
+    edits: [
+      [
+        "core/machine/settle.ts",
+        "} else if (askedAt >= settlesAt(session.run, call)) {",
+        "} else if (session.now >= settlesAt(session.run, call)) {",
+      ],
+      ["core/machine/settle.ts", "  const askedAt = session.now;\n", ""],
+    ],
+  },
+  {
+    name: "start a marked run's child unmarked",
+    rules: ["P1"],
+    seed: 41,
+    edits: [
+      ["runtime/driver/children.ts", "...first.stored, mark: parent.lease.row.mark, start:", "...first.stored, start:"],
+    ],
+  },
 ];

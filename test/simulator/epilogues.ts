@@ -1,13 +1,21 @@
 // Epilogues on stores of their own. They draw nothing, so they change no story.
 
 import { z } from "zod";
-import { createRuntime, defineAgent, defineTool, memoryStore, type Runtime, type Store } from "../../src/index.ts";
+import {
+  createRuntime,
+  defineAgent,
+  defineTool,
+  memoryStore,
+  type Runtime,
+  type Store,
+  type ToolContext,
+} from "../../src/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
 /** An agent that pays the next of `payees` in each run. */
-function payer(payees: string[], execute: (input: { to: string }) => unknown, asks = false) {
+function payer(payees: string[], execute: (input: { to: string }, context: ToolContext) => unknown, asks = false) {
   const inputSchema = z.object({ to: z.string() });
   const pay = defineTool({ description: "Pays", inputSchema, key: ({ to }) => to, timeoutMs: 5, execute });
   return defineAgent({
@@ -70,4 +78,24 @@ export async function tellOfFirstTenant(world: World, inDoubt: boolean) {
   await runtime.run(agent, "Pay.", { id: "r" });
   const { pending } = await runtime.forTenant("acme").run(agent, "Pay.", { id: "r" });
   world.record({ kind: "first tenant", sent, concerns: pending[0]?.concerns?.map(({ kind }) => kind) ?? [] });
+}
+
+const PRIORITIES = [0, 2, -1, 5, 1, 3];
+
+/** Runs queue up before a worker comes. There are too few for its eighth pick, which ignores priority. */
+export async function tellOfQueue(world: World, concurrency: number) {
+  const { clock } = new Process(world, "usher", undefined, true);
+  const begun: number[] = [];
+  let [busy, mostBusy] = [0, 0];
+  const agent = payer(PRIORITIES.map(String), async (_input, { runId }) => {
+    begun.push(Number(runId.slice("at".length)));
+    mostBusy = Math.max(mostBusy, ++busy);
+    await world.sleep(2);
+    return busy--;
+  });
+  const store = memoryStore({ clock, secret: "simulated" });
+  await using runtime = await createRuntime({ agents: [agent], store, clock, onLog() {} });
+  for (const priority of PRIORITIES) await runtime.start(agent, "Pay.", { id: `at${priority}`, priority });
+  await runtime.work({ concurrency, untilIdle: true });
+  world.record({ kind: "queue", concurrency, mostBusy, begun });
 }

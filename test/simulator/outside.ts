@@ -196,7 +196,8 @@ export class Outside {
     const down = world.strikes("hook fails", name, name === "reconcile" ? 4 : 1);
     const value = down ? undefined : read(by);
     if (name === "reconcile") by.imperil("awaiting reconcile", 3);
-    return by.answer(world.random.between(1, name === "reconcile" ? 400 : 10), () => {
+    const ms = world.random.between(1, name === "reconcile" ? 400 : 10);
+    return by.answer(name === "reconcile" ? (world.theme.ledgerMs ?? ms) : ms, () => {
       if (down) throw new Error("It is down.");
       return value;
     });

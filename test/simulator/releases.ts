@@ -1,5 +1,7 @@
 import type { Random } from "./random.ts";
 
+export const REWORDED = "Settle the account today.";
+
 const OPTIONS = {
   policy: ["p1", "p2", "p3"],
   model: ["small", "large"],
@@ -8,7 +10,7 @@ const OPTIONS = {
   pay: ["1", "2", "2 without a migration"],
   /** Version 1 of the state counts dollars and version 2 counts cents, in the same field. */
   state: ["1", "2", "2 with a broken migration"],
-  instructions: ["Settle the account.", "Settle the account today."],
+  instructions: ["Settle the account.", REWORDED],
   /** A tight budget allows `TIGHT_TOOL_CALLS`. */
   budget: ["ample", "tight"],
   /** No deploy changes these. */

@@ -4,11 +4,11 @@ import { defined, surroundings } from "./agents.ts";
 import { Database } from "./database.ts";
 import { lasting } from "./faults.ts";
 import { Fleet } from "./fleet.ts";
-import { Outside } from "./outside.ts";
+import { Outside, SETTLE_MS } from "./outside.ts";
 import { People } from "./people.ts";
 import { LEASE_MS } from "./process.ts";
 import { Provider } from "./provider.ts";
-import { nextRelease, type Release, versionOf, WRITES } from "./releases.ts";
+import { nextRelease, REWORDED, type Release, versionOf, WRITES } from "./releases.ts";
 import type { World } from "./world.ts";
 
 const MOST_ROUNDS = 200;
@@ -132,21 +132,50 @@ export class Story {
       const reduced = entries.some((entry) => entry.kind === "transition" && entry.stage === "reduce");
       if (theme.stagesChange === "drifted" && reduced && fleet.releases.length === 1)
         world.after(0, undefined, () => void (people.calm || this.deploy({ ...fleet.release, stages: "drifted" })));
+      if (theme.olderCodeChanges && entries.some(({ kind }) => kind === "asked"))
+        world.after(50, undefined, () => void this.rollBackAndReword(run));
+      const intent = entries.find((entry) => entry.kind === "intent");
+      if (theme.ledgerMs && intent) {
+        const ms = intent.deadline + SETTLE_MS - theme.ledgerMs / 3 - world.now;
+        world.after(ms, undefined, () => void this.hurry(run));
+      }
       if (people.calm || !random.chance(chatter)) return;
       world.count("message");
       const message = theme.says ? random.pick(theme.says) : "hello";
       world.after(random.pick([0, 0, 30]), undefined, () => void people.send(top, message));
     };
     fleet.onPending = (run, pending) => {
-      people.told(run, pending);
+      if (!theme.olderCodeChanges) people.told(run, pending);
       ambush();
     };
     if (theme.restore) await this.restore();
+    if (theme.confirmedSoon) return;
     // Longer runs need a longer storm.
     const gapMs = theme.turns ? 3_000 : random.pick([500, 1_500, 3_000]);
     for (let left = Math.max(random.between(3, 10), theme.turns ?? 0); left > 0; left--) {
       await world.sleep(random.between(0, gapMs));
       if (!(await disturb(0.7))) return;
+    }
+  }
+
+  /** A new worker takes the run up, and so asks its ledger at once. */
+  private hurry(id: string) {
+    if (this.people.calm) return;
+    for (const member of this.fleet.workers) this.fleet.retire(member);
+    this.fleet.addWorker();
+    this.world.after(100, undefined, () => void this.people.resume(id));
+  }
+
+  /** Instructions are no part of a revision, so this makes the code no newer. */
+  private async rollBackAndReword(id: string) {
+    const { world, fleet, people } = this;
+    const [older] = fleet.releases;
+    if (fleet.releases.length > 2) return;
+    for (const release of [older, { ...older, instructions: REWORDED }]) {
+      if (people.calm) return;
+      this.deploy(release);
+      await world.sleep(500);
+      await people.resume(id);
     }
   }
 

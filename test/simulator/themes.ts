@@ -21,6 +21,8 @@ export type Theme = {
   readonly childrenCancelled?: true | "in mid-call";
   /** The story is that of tenants/story.ts. In a crowd, one tenant has started many runs before the others start any. */
   readonly tenants?: "few" | "crowd";
+  /** In that story, each call's second attempt throws `RetryLater`. A throttle may delay it until the faults have stopped. */
+  readonly retriesPutOff?: true;
   /** The story is that of fan-out/story.ts, under this budget if one is given. With `changesKey`, a deploy does that. */
   readonly fanOut?: { readonly budget?: object; readonly changesKey?: true };
   /** The story is that of jobs/story.ts. */
@@ -31,6 +33,12 @@ export type Theme = {
   readonly slowMs?: number;
   /** The store is put back to a backup. */
   readonly restore?: true;
+  /** The faults stop with the restore, so it is confirmed while marked runs still have work to do. */
+  readonly confirmedSoon?: true;
+  /** `reconcile` takes this long to bring back what it has read, and is asked just before an attempt settles. */
+  readonly ledgerMs?: number;
+  /** While a request stays unanswered, the code is rolled back, and then given other instructions. */
+  readonly olderCodeChanges?: true;
   /** A deploy comes before the first run, so there is older code to go back to. */
   readonly deployedBefore?: true;
   /** Most deploys change only the model. */
@@ -271,6 +279,37 @@ const THEMES_BY_SEED: Readonly<Record<number, Theme | readonly Theme[]>> = {
   37: JOBS,
   38: JOBS,
   39: JOBS,
+  41: [
+    { ...RESTORE, confirmedSoon: true, tools: ["clerk"], runs: 3, turns: 4, repeats: 0, chatter: 0 },
+    {
+      tools: ["pay"],
+      disturbances: [],
+      deployedBefore: true,
+      olderCodeChanges: true,
+      runs: 3,
+      turns: 3,
+      repeats: 0,
+      chatter: 0,
+    },
+  ],
+  42: [
+    {
+      tenants: "few",
+      tools: ["email"],
+      rates: { ...TENANT_RATES, "tool response lost": 0.5 },
+      retriesPutOff: true,
+    },
+    {
+      tools: ["ship"],
+      release: { policy: "p3" },
+      rates: { "tool request lands late": 0.5, "tool request lost": 0.7, "hook fails": 0, crash: 0 },
+      ledgerMs: 1_200,
+      disturbances: [],
+      runs: 2,
+      turns: 4,
+      chatter: 0,
+    },
+  ],
   45: { forks: "of a live run", rates: RESTORE.rates },
   46: { forks: "of an ended run", rates: RESTORE.rates },
   47: { forks: "that replace", rates: RESTORE.rates },

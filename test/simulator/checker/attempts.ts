@@ -1,4 +1,6 @@
-import { type Book, type Books, type Call, callOf, must, type Rule } from "./books.ts";
+import { SETTLE_MS } from "../outside.ts";
+import { START } from "../world.ts";
+import { type Book, type Books, type Call, callOf, must, type Of, type Rule } from "./books.ts";
 
 const [TOOL_ATTEMPTS, MODEL_ATTEMPTS, HOLDS, DEATHS] = [3, 5, 3, 7];
 
@@ -58,7 +60,10 @@ export function boundedAttempts(books: Books): Rule {
   };
 }
 
-/** P1. After a crash the ledger is asked before a retry, and a success that came late stops its run until a person has seen it. */
+/**
+ * P1. After a crash the ledger is asked before a retry, and its "no" counts only if it was asked once the attempt could no
+ * longer land. A success that came late stops its run until a person has seen it.
+ */
 export function carefulRetries(): Rule {
   /** The epoch of each call's latest Intent, and when each process last asked about each key. */
   const [epochs, asked] = [new Map<Call, number>(), new Map<string, number>()];
@@ -72,6 +77,12 @@ export function carefulRetries(): Rule {
       const late = unseen.get(book) ?? 0;
       if (entry.kind === "lateWrite") unseen.set(book, late + 1);
       if (entry.kind === "acknowledged") unseen.set(book, late - 1);
+      if (entry.kind === "absent" && entry.source === "ledger") {
+        const { op, intents } = callOf(book, entry);
+        const { idempotencyKey, deadline } = intents.at(-1) as Of<"intent">;
+        const earlyMs = deadline + SETTLE_MS - START - (asked.get(`${by.name} ${idempotencyKey}`) ?? -Infinity);
+        must(earlyMs <= 0, () => `${op} was given up on a "no" that was asked for ${earlyMs} ms too early`);
+      }
       if (entry.kind !== "intent" && entry.kind !== "request") return;
       must(late <= 0, () => `${run} went on, and nobody had seen its late write`);
       if (entry.kind !== "intent") return;

@@ -23,3 +23,19 @@ export function untenantedWrites(): Rule {
     },
   };
 }
+
+/** A worker fills its slots and no more, highest priority first. Runs that it claims together begin in any order. */
+export function orderlyQueues(): Rule {
+  return {
+    name: "Queue",
+    fact(fact) {
+      if (fact.kind !== "queue") return;
+      const { concurrency, mostBusy, begun } = fact;
+      must(mostBusy === concurrency, () => `a worker with ${concurrency} slots drove ${mostBusy} runs at once`);
+      for (const [at, priority] of begun.entries()) {
+        const passed = begun.slice(at).filter((later) => later > priority);
+        must(passed.length < concurrency, () => `priority ${priority} went before ${passed.join(", ")}`);
+      }
+    },
+  };
+}

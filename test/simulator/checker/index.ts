@@ -8,7 +8,7 @@ import { oneHistory } from "./chains.ts";
 import { chargedFirst } from "./charges.ts";
 import { writesInTime } from "./deadlines.ts";
 import { storedDecisions } from "./decisions.ts";
-import { boundAnswers, untenantedWrites } from "./epilogues.ts";
+import { boundAnswers, orderlyQueues, untenantedWrites } from "./epilogues.ts";
 import { freshEvidence } from "./evidence.ts";
 import { FAN_OUT_RULES } from "./fan-out.ts";
 import { noForgery } from "./forgery.ts";
@@ -48,6 +48,7 @@ const RULES = [
     noForgery,
     boundAnswers,
     untenantedWrites,
+    orderlyQueues,
     storedDecisions,
     replayedFirst,
     chargedFirst,

@@ -13,6 +13,11 @@ export function tenantsApart(): Rule {
     fact(fact) {
       if (fact.kind === "billed")
         for (const other of fact.shown) must(other === fact.tenant, () => `${fact.run} got a receipt of ${other}`);
+      if (fact.kind === "usage shown")
+        must(
+          fact.of.length === 1 && fact.of[0] === fact.tenant,
+          () => `${fact.tenant} was shown the usage of ${JSON.stringify(fact.of)}`,
+        );
       if (fact.kind === "opened") {
         if (!owners.has(fact.key)) owners.set(fact.key, fact.tenant);
         must(owners.get(fact.key) === fact.tenant, () => `two tenants sent the idempotency key ${fact.key}`);

@@ -1,5 +1,5 @@
 import type { LanguageModelV4CallOptions } from "@ai-sdk/provider";
-import { type ToolContext, ToolError } from "../../../src/index.ts";
+import { RetryLater, type ToolContext, ToolError } from "../../../src/index.ts";
 import { addressOf, tenantOf } from "../../../src/util/address.ts";
 import type { Database } from "../database.ts";
 import { SETTLE_MS, TIMEOUT_MS } from "../outside.ts";
@@ -46,7 +46,8 @@ export class Services {
     return this.hook("reconcile", output ? { happened: true, output } : { happened: false });
   }
 
-  call(tool: string, input: { op: string; cents: number }, { tenant, runId, idempotencyKey: key, grant }: ToolContext) {
+  call(tool: string, input: { op: string; cents: number }, context: ToolContext) {
+    const { tenant, runId, idempotencyKey: key, grant, attempt } = context;
     const { world, database } = this;
     const { random } = world;
     const by = world.current as Process;
@@ -63,6 +64,11 @@ export class Services {
           reject(error);
         });
       const breakOff = () => fail(random.pick([30, 30, 5_000]), new Error("The connection was reset."));
+      if (attempt === 2 && world.theme.retriesPutOff) {
+        world.count("tool puts a retry off", input.op);
+        world.after(2, undefined, close);
+        return fail(30, new RetryLater({ afterMs: 1_500 }));
+      }
       const refused = world.strikes("tool refuses", input.op);
       if (refused || world.strikes("tool request lost", input.op)) {
         world.after(2, undefined, close);

@@ -63,6 +63,14 @@ export class TenantsStory {
       while ((await database.store.load(run)) === "missing") await this.start(run);
     }
     await this.finish();
+    for (const tenant of TENANTS) if (tenant !== null) await this.readUsage(tenant);
+  }
+
+  private async readUsage(tenant: string) {
+    const groups = await this.fleet.ask(this.desk, `usage of ${tenant}`, (runtime) =>
+      runtime.forTenant(tenant).usage({ groupBy: ["tenant"] }),
+    );
+    this.world.record({ kind: "usage shown", tenant, of: groups?.map((group) => group.tenant) ?? [] });
   }
 
   private async finish() {

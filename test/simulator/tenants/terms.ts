@@ -48,6 +48,7 @@ export type TenantHappening =
   | { kind: "billed"; tenant: Tenant; run: string; model: string; tokens: number; shown: Tenant[]; calls: Order[] }
   /** A request is open until it has landed, or its sender has been told that it broke off. */
   | ({ kind: "opened"; n: number; key: string } & Order)
+  | { kind: "usage shown"; tenant: Tenant; of: Tenant[] }
   | { kind: "closed"; n: number }
   | ({ kind: "paid" } & Order)
   | ({ kind: "reading" } & Reading);
