@@ -55,5 +55,7 @@ if (!scales.every((scale) => scale > 0 && scale < Infinity) || rows.some((name) 
   console.error(`--scale takes a positive number, and the rows of realistic are: ${Object.keys(ROWS).join(", ")}.`);
   process.exit(2);
 }
-console.log(`${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}. Medians of ${rounds} rounds.`);
+console.log(
+  `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}. Timings are medians of ${rounds} rounds.`,
+);
 for (const name of positionals.length > 0 ? positionals : Object.keys(USUAL)) await SECTIONS[name]?.();

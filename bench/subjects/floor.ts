@@ -68,7 +68,8 @@ async function realCommits(job: Job): Promise<object[]> {
 
 export async function open(job: Job): Promise<Subject> {
   const commits = await realCommits(job);
-  const [request, intent, observed, , answer, end] = commits.slice(-6);
+  // A result goes in the commit of the next request.
+  const [intent, request, answer, end] = commits.slice(-4);
   // Only to make the tables.
   await (await openStore(job.location)).close();
   const database = job.location.startsWith("postgres") ? postgres(job.location) : sqlite(job.location);
@@ -109,7 +110,6 @@ export async function open(job: Job): Promise<Subject> {
       if (input === undefined) break;
       await commit(intent);
       write(job, JSON.parse(input));
-      await commit(observed);
       prompt.push({ role: "assistant", content: [] }, { role: "tool", content: [] });
     }
     await commit(answer);
@@ -130,7 +130,7 @@ export async function open(job: Job): Promise<Subject> {
       history.push(commit);
     }
     // The first commit starts the run, and the last asks the model.
-    job.onModel((history.length - 2) / 3);
+    job.onModel((history.length - 2) / 2);
   }
   return { run, resume, close: async () => database.close() };
 }

@@ -9,6 +9,7 @@ import { apply } from "./fold.ts";
 import type { RunState } from "./run.ts";
 import type { PastDigest } from "./snapshot.ts";
 import { copyOf, encodeSnapshot, NO_PAST, SNAPSHOT_FORMAT, withPiece } from "./snapshot.ts";
+import { hasEnded, type Status } from "./status.ts";
 import { emptyTranscript, exchangeCount, promptStart } from "./transcript.ts";
 
 /** A snapshot that goes with the next commit. */
@@ -26,8 +27,8 @@ export type Taken = {
 
 type Place = { readonly seq: number; readonly exchanges: number; readonly position: number };
 
-/** A run that goes on is seldom read, so it takes snapshots this many times less often than one that is released. */
-const WHILE_RUNNING = 4;
+/** A run that goes on or has ended is seldom read, so it takes snapshots this many times less often than one that waits. */
+const SELDOM = 4;
 /** `limits.snapshotBytes` is for a snapshot of this size. A larger one is taken less often, in proportion. */
 const USUAL_BYTES = 8 * 1024;
 /** No snapshot is taken of an open turn that holds more than this. */
@@ -55,11 +56,12 @@ export class SnapshotTaker {
   }
 
   /** `run` has the commit's draft applied, and not its `tail`. */
-  take(run: RunState, tail: readonly Entry[], releasing: boolean): Taken | undefined {
+  take(run: RunState, tail: readonly Entry[], releasedAs: Status | undefined): Taken | undefined {
     // In the middle of a turn, a snapshot would hold results that the next one can leave out.
-    if (!releasing && run.turn?.reply) return undefined;
+    if (!releasedAs && run.turn?.reply) return undefined;
+    const waits = releasedAs !== undefined && !hasEnded(releasedAs);
     if (
-      !this.isDue(run, releasing) ||
+      !this.isDue(run, waits) ||
       run.transcript.pastFrom > (this.past?.count ?? 0) ||
       roughSize(run.turn) > MOST_TURN_BYTES
     )
@@ -83,7 +85,7 @@ export class SnapshotTaker {
     const shared: SharedText[] = [];
     const text = encodeSnapshot({ run: after, wakeFrom, past }, shared);
     this.size = text.length;
-    if (!this.isDue(run, releasing)) return undefined;
+    if (!this.isDue(run, waits)) return undefined;
     return {
       forCommit: { digest: sha256(text), format: SNAPSHOT_FORMAT },
       forStore: { text, keepFrom: wakeFrom, past: piece, newPast: !this.past },
@@ -93,8 +95,8 @@ export class SnapshotTaker {
     };
   }
 
-  private isDue({ bytes, limits }: RunState, releasing: boolean): boolean {
-    const factor = Math.max(releasing ? 1 : WHILE_RUNNING, this.size / USUAL_BYTES);
+  private isDue({ bytes, limits }: RunState, waits: boolean): boolean {
+    const factor = Math.max(waits ? 1 : SELDOM, this.size / USUAL_BYTES);
     return bytes - this.takenAt >= limits.snapshotBytes * factor;
   }
 

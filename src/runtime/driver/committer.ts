@@ -72,7 +72,7 @@ export class Committer {
     if (guarded && lease.damage) return this.saveAndThrow(lease.damage);
     if (guarded && session.inbox.length > 0) return false;
 
-    const taken = session.draft.length + tail.length > 0 ? snapshots.take(run, tail, plan !== undefined) : undefined;
+    const taken = session.draft.length + tail.length > 0 ? snapshots.take(run, tail, plan?.status) : undefined;
     const encoded = session.encode(tail, taken?.forCommit);
     const notices = plan && deps.notifier.noticesOf(lease, run, plan.status, now);
     const append: Append = {
