@@ -322,8 +322,11 @@ export const entry = kinds({
   ),
   /** The latest attempt was never dispatched. With `retryAt` it was, and the tool threw RetryLater. */
   unsent: closed({ call: count, cause: text }, { retryAt: count }),
-  /** Why an unknown outcome cannot be settled without a person. With `again`, an answer was refused, and the request gets a new id. */
-  uncertain: closed({ call: count, reason: text, now: count }, { again: flag }),
+  /**
+   * Why an outcome is still unknown. With `again`, an answer was refused, and the request gets a new id.
+   * With `transient`, a worker asks `reconcile` again by itself.
+   */
+  uncertain: closed({ call: count, reason: text, now: count }, { again: flag, transient: flag }),
   /** No attempt happened, and none still can. */
   absent: closed({ call: count, source: oneOf(["ledger", "operator"]) }, { by: orNull(text), madeAt: count }),
   /** An attempt succeeded after it had been given up for lost, and the run had acted on that. A person must look. */

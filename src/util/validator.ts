@@ -78,6 +78,10 @@ export class Validator {
     return value;
   }
 
+  signal(value: unknown): void {
+    this.must(value === undefined || value instanceof AbortSignal, "be an AbortSignal");
+  }
+
   /** A Date, milliseconds or ISO text, as milliseconds. */
   time(value: unknown): number {
     const time = typeof value === "string" ? parseIso(value) : value instanceof Date ? value.getTime() : value;

@@ -196,7 +196,8 @@ test("a report counts every run and keeps the first hundred of an outcome, and a
   await expect(runtime.check({ signal: controller.signal, onRun: () => controller.abort() })).rejects.toMatchObject({
     code: "CHECK_ABORTED",
   });
-  await expect(runtime.check({ skipUnkown: true })).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
+  for (const options of [{ skipUnkown: true }, { skipUnknown: "false" }, { signal: controller }])
+    await expect(runtime.check(options)).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
 });
 
 test("a parent that waits on a child is checked beside it", async () => {

@@ -9,6 +9,31 @@ import { byOrder, openShop, refund } from "./shop.ts";
 const ledgerOf = (shop) =>
   vi.fn(() => (shop.paid.length > 0 ? { happened: true, output: "found" } : { happened: false }));
 
+test("an uncertain run says when reconcile is asked again, for as long as the tool has one", async () => {
+  const shop = await openShop();
+  const fail = () => {
+    throw new Error("down");
+  };
+  const deploy = (more) => shop.deploy([refund(), "Done."], { ...byOrder, act: fail, ...more });
+  const { runtime, run } = await deploy({ reconcile: fail });
+  const first = await run("r");
+  expect(first).toMatchObject({
+    status: "uncertain",
+    reason: { message: expect.stringContaining("asks reconcile again") },
+  });
+  expect(first.pending[0].reason).toContain("It threw: down. reconcile");
+  expect(first.wakeAt).toBeGreaterThan(first.updatedAt);
+
+  shop.clock.skip(DAY_MS);
+  await runtime.resume("r");
+  expect((await runtime.get("r")).wakeAt).toBeGreaterThan(first.updatedAt + DAY_MS);
+  await runtime.close();
+
+  const left = await (await deploy()).runtime.resume("r");
+  expect([left.status, left.wakeAt]).toEqual(["uncertain", undefined]);
+  expect(left.reason.message).not.toContain("asks reconcile again");
+});
+
 describe("a slow bank", () => {
   async function timedOut(options = {}) {
     const [shop, bank] = [await openShop(), gate()];

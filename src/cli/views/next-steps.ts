@@ -8,6 +8,7 @@ import { remedyFor } from "../../runtime/queries/remedy.ts";
 import type { Run } from "../../runtime/queries/run-view.ts";
 import { warningsOf } from "../../runtime/queries/warnings.ts";
 import type { Blank, Step } from "../invocation.ts";
+import { fromNow } from "./format.ts";
 import { isDelayed } from "./run-status.ts";
 
 /** Stands in for the agent file when the command was not given one. A path from the store is not trusted. */
@@ -31,6 +32,8 @@ export async function stepsFor(runtime: Runtime, run: Run, file: string | Blank 
   if (hasEnded(status)) return [];
   if (pending.length > 0) {
     const answers = pending.flatMap((each) => answerSteps(id, each, pending.length > 1));
+    if (status === "uncertain" && wakeAt !== undefined)
+      return [...answers, then, worker(`Or have a worker ask reconcile again ${fromNow(wakeAt)}`)];
     if (run.reason?.code !== "DOWNGRADE_REFUSED") return [...answers, then];
     return [...answers, then, { why: "Or go on with the newer code", verb: "resume", operands: [AGENT_FILE, id] }];
   }

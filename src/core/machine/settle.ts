@@ -2,6 +2,7 @@ import type { Entry, ToolResult } from "../../journal/entry.ts";
 import { own } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
 import {
+  awaitsReconcile,
   isAwaiting,
   isDeferred,
   isInDoubt,
@@ -93,11 +94,22 @@ function whyNoRetry(session: Session, call: Call): string | undefined {
 function* settleDoubt(session: Session, call: Call, obstacle: string): Next {
   const uncertain = (reason: string, wait: Wait): Wait => {
     if (reason !== "" && call.attempt.kind === "unknown" && reason !== call.attempt.stuck) {
-      session.record({ kind: "uncertain", call: call.index, reason, now: session.now });
+      const transient = wait.wakeAt !== undefined;
+      session.record({
+        kind: "uncertain",
+        call: call.index,
+        reason,
+        now: session.now,
+        ...(transient && { transient }),
+      });
     }
     return wait;
   };
-  if (!canReconcile(session, call)) return uncertain(obstacle, {});
+  if (!canReconcile(session, call)) {
+    // A deploy may have taken away the `reconcile` that the call was waiting for.
+    const lost = session.options.program && awaitsReconcile(call);
+    return uncertain(obstacle || (lost ? UNCONFIRMED : ""), {});
+  }
 
   // "It did not happen" counts only if the question was put after the last moment at which it still could.
   const askedAt = session.now;

@@ -253,10 +253,10 @@ function afterAbsent(from: Sent | Unknown): Attempt {
   return toIdle(from, { cause: from.kind === "unknown" ? from.cause : WORKER_STOPPED });
 }
 
-function toStuck(from: Unknown, { reason }: EntryOf<"uncertain">): Attempt {
-  return { ...from, stuck: reason };
+function toStuck(from: Unknown, { reason, transient }: EntryOf<"uncertain">): Attempt {
+  return { ...unstuck(from), stuck: reason, ...(transient && { transient }) };
 }
 
-function unstuck(from: Unknown): Attempt {
+function unstuck({ transient: _, ...from }: Unknown): Unknown {
   return { ...from, stuck: null };
 }

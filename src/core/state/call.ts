@@ -100,6 +100,8 @@ export type Attempt =
       readonly deadline: number;
       /** Why a person must settle it, once that is known. */
       readonly stuck: string | null;
+      /** A worker asks `reconcile` again by itself, so a person need not settle it. */
+      readonly transient?: boolean;
     }
   /** It happened, but its result was malformed or too large. A person must supply another. */
   | { readonly kind: "badResult"; readonly intent: Intent; readonly failure: Reason }
@@ -237,4 +239,8 @@ export function countsForPolicy(call: Call): boolean {
 
 export function asPolicySees({ tool, input, restated }: Call): PolicyCall {
   return { tool, input: restated ? restated.input : input };
+}
+
+export function awaitsReconcile({ attempt }: Call): boolean {
+  return attempt.kind === "unknown" && attempt.transient === true;
 }

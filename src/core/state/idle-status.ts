@@ -1,8 +1,17 @@
 import type { EntryOf } from "../../journal/entry.ts";
-import type { Reason } from "../../util/errors.ts";
+import { type Reason, sentence } from "../../util/errors.ts";
 import { backOff } from "../../util/time.ts";
 import type { Call } from "./call.ts";
-import { hasBadResult, hasWaitingEdit, isAwaiting, isDeferred, isUncertain, openRequest, requestsOf } from "./call.ts";
+import {
+  awaitsReconcile,
+  hasBadResult,
+  hasWaitingEdit,
+  isAwaiting,
+  isDeferred,
+  isUncertain,
+  openRequest,
+  requestsOf,
+} from "./call.ts";
 import { SHORT_DELAY_MS } from "./limits.ts";
 import { openInOrder, parkedWait, unparked } from "./parked.ts";
 import type { Pending } from "./pending.ts";
@@ -99,11 +108,12 @@ function cancelReason({ cancel }: ControlState): Reason | undefined {
 }
 
 function uncertainReason(run: ControlState, call: Call): Reason {
+  const look = awaitsReconcile(call) ? "To settle it before a worker asks reconcile again, look" : "Look";
   return {
     code: "EFFECT_UNCERTAIN",
     message:
-      `Nobody knows whether ${call.tool} happened. ${pendingOn(run, call)?.reason} ` +
-      `Look for the key ${idempotencyKeyOf(run, call)} where it was sent, then resolve it.`,
+      `Nobody knows whether ${call.tool} happened. ${sentence(pendingOn(run, call)?.reason ?? "")} ` +
+      `${look} for the key ${idempotencyKeyOf(run, call)} where it was sent, then resolve it.`,
   };
 }
 

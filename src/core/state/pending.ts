@@ -1,5 +1,6 @@
 import { sha256 } from "../../journal/canonical.ts";
 import type { Concern, Quorum } from "../../journal/terms.ts";
+import { sentence } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { approvalsOf } from "./approvers.ts";
 import type { Call, CallAddress } from "./call.ts";
@@ -104,7 +105,8 @@ export function pendingOn(run: ControlState, call: Call): Pending | undefined {
   const { tool, input, attempts, attempt } = call;
   const about = { runId: run.id, tool, input, idempotencyKey: idempotencyKeyOf(run, call), attempts };
   if (isUncertain(call)) {
-    const reason = attempt.kind === "unknown" ? `${attempt.cause} ${attempt.stuck ?? ""}`.trimEnd() : WORKER_STOPPED;
+    const { cause, stuck } = attempt.kind === "unknown" ? attempt : { cause: WORKER_STOPPED, stuck: null };
+    const reason = stuck ? `${sentence(cause)} ${stuck}` : cause;
     const id = uncertainId(run, call);
     return { id, kind: "uncertain", ...about, reason, settlesAt: settlesAt(run, call) };
   }

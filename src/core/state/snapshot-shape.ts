@@ -69,6 +69,7 @@ const call = having<Call & { checkedAt?: number }>({
       since: amount,
       deadline: amount,
       stuck: orNull(text),
+      transient: maybe(flag),
       refusal: maybe(text),
     }),
     badResult: having({ intent, failure: reason }),

@@ -147,7 +147,7 @@ class Backtest {
     const { since, agent, skipUnknown = false, onRun, signal } = options;
     if (onRun !== undefined) validator.at("onRun").callback(onRun);
     validator.at("skipUnknown").flag(skipUnknown);
-    validator.at("signal").expect(signal === undefined || signal instanceof AbortSignal, "be an AbortSignal");
+    validator.at("signal").signal(signal);
     validator
       .at("agent")
       .expect(agent === undefined || typeof agent === "string" || isAgent(agent), "be an agent or its name");

@@ -55,8 +55,10 @@ const AT_ONCE = 25;
 
 export async function check(deps: Deps, options: CheckOptions): Promise<CheckReport> {
   const validator = checkOptions("check", options, ["onRun", "skipUnknown", "signal"]);
-  const { onRun, skipUnknown, signal } = options;
+  const { onRun, skipUnknown = false, signal } = options;
   if (onRun !== undefined) validator.at("onRun").callback(onRun);
+  validator.at("skipUnknown").flag(skipUnknown);
+  validator.at("signal").signal(signal);
 
   const counts = { block: 0, stay: 0, release: 0, migrate: 0, replan: 0, ask: 0, continue: 0 };
   const runs: CheckedRun[] = [];

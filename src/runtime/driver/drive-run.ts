@@ -142,7 +142,8 @@ async function afterRelease(deps: Deps, { parts, committer }: Driver, before: Us
   if (notices && plan) await deps.notifier.deliver(lease, notices, plan.wakeAt);
   if (unread || notices?.own.length) return undefined;
   const updatedAt = run.head.seq === lease.row.head.seq ? lease.row.updatedAt : now;
-  const row = { ...lease.row, status, head: run.head, leaseUntil: null, quarantine: null, updatedAt };
+  const wakeAt = plan?.wakeAt ?? null;
+  const row = { ...lease.row, status, head: run.head, leaseUntil: null, quarantine: null, updatedAt, wakeAt };
   return { row, now, run, items: [] };
 }
 

@@ -1,5 +1,6 @@
 import type { Figures } from "../../core/state/budget.ts";
 import { add, charged, figuresOf, NO_USAGE } from "../../core/state/budget.ts";
+import { awaitsReconcile } from "../../core/state/call.ts";
 import { idleStatusOf } from "../../core/state/idle-status.ts";
 import { type DeferredCall, deferredCallsOf } from "../../core/state/parked.ts";
 import { type Pending, pendingOf } from "../../core/state/pending.ts";
@@ -193,7 +194,10 @@ function statusOf(row: Row, run: RunState, now: number): { status: Status; reaso
   if (isLeased(row, now)) return { status: "running" };
   if (row.quarantine?.code === "INTERNAL") return { status: "blocked", reason: row.quarantine };
   if (row.quarantine) return { status: "blocked", reason: RESTORED };
-  return idleStatusOf(run, now);
+  const idle = idleStatusOf(run, now);
+  // The pauses between questions grow without a new entry, so only the row has the time of the next.
+  const asksAgain = row.wakeAt !== null && openCalls(run).some(awaitsReconcile);
+  return asksAgain ? { ...idle, wakeAt: row.wakeAt } : idle;
 }
 
 /** A write that a live worker is still waiting on is not uncertain. */
