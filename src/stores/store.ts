@@ -338,6 +338,7 @@ export type Append = Lease & {
   readonly inboxRead: number;
   /** Refuse if there is an item above `inboxRead`. */
   readonly guarded: boolean;
+  /** The run has moved on or come to rest, so `recoveries` starts again. */
   readonly progress: boolean;
   readonly release?: Release;
   /** Applied in order, only with `commit`, in its transaction, and once. */

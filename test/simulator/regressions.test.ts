@@ -206,3 +206,19 @@ test("a policy that sums a turn's calls asks once, though a call that was tried 
   await runtime.approve(id, pending[0].id);
   expect([(await runtime.resume(id)).status, paid]).toEqual(["completed", [400]]);
 });
+
+test("deaths are not in a row if a worker has left the run at rest between them", async () => {
+  const clock = manualClock();
+  const store = memoryStore({ clock });
+  const agent = payer(() => Promise.reject(new Error("The connection was reset.")));
+  const runtime = await openRuntime({ agents: [agent], store, clock, onLog() {} });
+  const { id } = await runtime.run(agent, "Pay.");
+
+  for (let deaths = 0; deaths < 8; deaths++) {
+    await store.claim(id, { leaseMs: 1_000, explicit: false });
+    await clock.advance(1_001);
+    await runtime.work({ untilIdle: true });
+  }
+
+  expect(await runtime.get(id)).toMatchObject({ status: "uncertain", readable: true, pending: [{ tool: "pay" }] });
+});

@@ -2,6 +2,7 @@ import type { ActionOf, ReleasePlan } from "../../core/machine/action.ts";
 import type { Session } from "../../core/machine/session.ts";
 import { isProgress } from "../../core/state/fold.ts";
 import { waitingSince } from "../../core/state/idle-status.ts";
+import type { ControlState } from "../../core/state/run.ts";
 import type { SnapshotTaker, Taken } from "../../core/state/snapshot-taker.ts";
 import type { Encoded } from "../../journal/commit.ts";
 import type { Entry } from "../../journal/entry.ts";
@@ -84,7 +85,8 @@ export class Committer {
       shared: encoded && taken ? encoded.shared.concat(taken.shared) : encoded?.shared,
       inboxRead: inboxRead + session.itemsRead,
       guarded,
-      progress: session.draft.some(isProgress) || tail.some(isProgress),
+      progress:
+        session.draft.some(isProgress) || tail.some(isProgress) || (plan !== undefined && comesToRest(run, plan, now)),
       writes: claim ? [...session.settlements, claim] : session.settlements,
       counters: counters ? [...session.counters, ...counters] : session.counters,
       usage: session.spentWith(tail),
@@ -136,4 +138,12 @@ export class Committer {
     const { lease, session } = this.parts;
     return plan.onCode && deps.presence.isSuperseded(lease.row.agent) ? { ...plan, wakeAt: session.now } : plan;
   }
+}
+
+/**
+ * A run that its worker has seen through to a wait is not what killed the workers before, so their deaths stop counting.
+ * A wait to try the model again shows no such thing, and nor does a run that is only handed on.
+ */
+function comesToRest({ retry }: ControlState, { status, wakeAt }: ReleasePlan, now: number): boolean {
+  return ["waiting", "uncertain", "suspended"].includes(status) && !retry && (wakeAt ?? Infinity) > now;
 }
