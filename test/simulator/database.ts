@@ -245,7 +245,7 @@ export class Database {
     }
     if (method !== "append") return;
     for (const [at, append] of (first as Append[]).entries()) {
-      const { id, epoch, commit, inboxRead, snapshot } = append;
+      const { id, epoch, commit, inboxRead, snapshot, release } = append;
       if (answer.results[at].kind !== "stored") continue;
       if (commit && !this.stored.has(commit.digest)) {
         this.copies.stored(append);
@@ -253,7 +253,7 @@ export class Database {
         if (answer.results[at].unread.length > 0)
           world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
       }
-      if (append.release) world.record({ kind: "released", run: id });
+      if (release) world.record({ kind: "released", run: id, status: release.status, code: release.quarantine?.code });
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }
   }

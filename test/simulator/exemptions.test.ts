@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { Books, type FactOf } from "./checker/books.ts";
+import { jobsOnce } from "./checker/jobs.ts";
+import { stableKeys } from "./checker/keys.ts";
 import { punctualTimers } from "./checker/timers.ts";
 import { writesOnce } from "./checker/writes.ts";
 import { EXPIRY_MS } from "./releases.ts";
@@ -64,4 +66,49 @@ test("a request needs no timer only while its call is held and has not been prop
   expect(rest(["held"])).not.toThrow();
   expect(rest([])).toThrow("nothing will wake it");
   expect(rest(["held", "proposed again"])).toThrow("nothing will wake it");
+});
+
+/** Checks a run that was cancelled unread, whose job was done and never recorded. */
+function endJob(before: readonly object[]) {
+  const books = new Books();
+  const rule = jobsOnce(books);
+  books.take({ ...origin, kind: "commit", commit: { entries: [{ kind: "started", id: "r" }] } } as never);
+  const job = { op: "a", n: 1, tool: "wire", key: "k" };
+  const ending = { kind: "released", status: "cancelled", code: "RECOVERY_LOOP" };
+  for (const fact of [{ kind: "submitted", ...job }, ...before, ending, { kind: "job done", ...job }])
+    rule.fact?.({ ...origin, ...fact } as never);
+  return () => rule.fact?.({ ...origin, kind: "jobs over" });
+}
+
+test("a job may go unrecorded only if its run was cancelled, and lost seven workers in a row", () => {
+  const claims = (count: number) => Array(count).fill({ kind: "claim" });
+  const [cancel, rests] = [
+    { kind: "post", item: '{"kind":"cancel"}' },
+    { kind: "released", status: "uncertain" },
+  ];
+  expect(endJob([cancel, ...claims(8)])).not.toThrow();
+  for (const before of [claims(8), [cancel, ...claims(7)], [cancel, ...claims(5), rests, ...claims(5)]])
+    expect(endJob(before)).toThrow("without recording it");
+});
+
+/** Checks a second run that ships an order under a new key, when no journal has an outcome under the first. */
+function shipAgain(before: readonly ("effect" | "end")[]) {
+  const books = new Books();
+  const rule = stableKeys(books);
+  const ship = (run: string, idempotencyKey: string) => {
+    books.take({ ...origin, kind: "commit", commit: { entries: [{ kind: "started", id: run }] } } as never);
+    const [book, input] = [books.of(run), { op: run, order: 1 }];
+    books.enter({ kind: "proposal", calls: [{ tool: "ship", input }] } as never, book, origin.by as never);
+    rule.entry?.({ kind: "intent", call: 0, tool: "ship", input, idempotencyKey } as never, book, { run } as never);
+  };
+  ship("r", "k-0");
+  if (before.includes("end")) rule.entry?.({ kind: "cancelled" }, books.of("r"), origin as FactOf<"commit">);
+  if (before.includes("effect")) rule.fact?.({ ...origin, kind: "effect", key: "k-0" } as never);
+  return () => ship("second", "k-1");
+}
+
+test("a key is used up outside the journals only by a write that happened, of a run that has ended", () => {
+  expect(shipAgain(["end", "effect"])).not.toThrow();
+  expect(shipAgain(["end"])).toThrow("never used up");
+  expect(shipAgain(["effect"])).toThrow("never used up");
 });

@@ -19,7 +19,8 @@ export type Meant = { readonly tool: string; readonly op: string; readonly cents
 export type Happening =
   /** `due` is the run's agent, if a worker took the run because it was due. */
   | { kind: "claim"; run: string; epoch: number; by: Origin; due?: string }
-  | { kind: "renewed" | "released"; run: string }
+  | { kind: "renewed"; run: string }
+  | { kind: "released"; run: string; status: string; code: string | undefined }
   /** The first fault that strikes a process, or one of its calls to the store. */
   | { kind: "troubled"; by: Origin }
   /** `commit` has its shared texts in place. */

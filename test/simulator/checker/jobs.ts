@@ -3,6 +3,7 @@ import { JOB_WRITES, RETRIES_LATER } from "../jobs/terms.ts";
 import { SETTLE_MS } from "../outside.ts";
 import { START } from "../world.ts";
 import { type Books, type Call, callOf, type FactOf, must, type Rule } from "./books.ts";
+import { CLAIMS_TO_SET_ASIDE } from "./writes.ts";
 
 /** P1. A job is done once, no run forgets one that may still be done, and a success that comes late is shown. */
 export function jobsOnce(books: Books): Rule {
@@ -22,12 +23,24 @@ export function jobsOnce(books: Books): Rule {
     return !isKnown(lost) && Number(lost.key.split("-")[1]) > Number(again.key.split("-")[1]);
   }
 
+  /** The runs that are held, and how many of each run's holders have been lost since one left it at rest. */
+  const [held, deaths] = [new Set<string>(), new Map<string, number>()];
+  const [cancels, cancelledUnread] = [new Set<string>(), new Set<string>()];
+
+  /** A run that was set aside and cancelled can record nothing more. The history must bear out both. */
+  function released({ run, status, code }: FactOf<"released">) {
+    const setAside = code === "RECOVERY_LOOP" && (deaths.get(run) ?? 0) >= CLAIMS_TO_SET_ASIDE;
+    if (setAside && status === "cancelled" && cancels.has(run)) cancelledUnread.add(run);
+    if (status === "uncertain" || status === "suspended") deaths.delete(run);
+    held.delete(run);
+  }
+
   function over() {
-    for (const job of done.filter((each) => !each.revived && isKnown(each))) {
+    for (const job of done.filter((each) => !each.revived && isKnown(each) && !cancelledUnread.has(each.run))) {
       const known = sentUnder(job).some(({ happened }) => happened);
       must(known, () => `${job.op} happened, and ${job.run} ended without recording it`);
     }
-    for (const report of reports.filter(({ code }) => code !== "RUN_ENDED")) {
+    for (const report of reports.filter(({ run, code }) => code !== "RUN_ENDED" && !cancelledUnread.has(run))) {
       const calls = sentUnder(report);
       const shown = calls.some(({ late }) => late);
       must(shown || calls.some(({ happened }) => happened), () => `the success of ${report.op} was dropped`);
@@ -40,6 +53,10 @@ export function jobsOnce(books: Books): Rule {
     name: "P1",
     fact(fact) {
       if (fact.kind === "jobs over") over();
+      if (fact.kind === "claim" && held.has(fact.run)) deaths.set(fact.run, (deaths.get(fact.run) ?? 0) + 1);
+      if (fact.kind === "claim") held.add(fact.run);
+      if (fact.kind === "released") released(fact);
+      if (fact.kind === "post" && JSON.parse(fact.item).kind === "cancel") cancels.add(fact.run);
       if (fact.kind === "submitted" && fact.busyMs === undefined) submitted.add(`${fact.op} ${fact.n}`);
       if (fact.kind === "success reported" && !isKnown(fact)) return;
       if (fact.kind === "success reported")

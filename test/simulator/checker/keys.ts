@@ -10,6 +10,14 @@ export function stableKeys(books: Books): Rule {
   const spent = new Set<string>();
   const written = new Map<Call, string>();
 
+  /** The runs whose attempts took effect under each key, and the runs that have ended. */
+  const [makers, ended] = [new Map<string, string[]>(), new Set<string>()];
+
+  /** A success that comes after its run's end is in no journal, and goes straight to the record of the write. */
+  function wasMadeByEndedRun(key: string) {
+    return makers.get(key)?.some((run) => ended.has(run));
+  }
+
   function granted(intent: Of<"intent">, book: Book) {
     const call = callOf(book, intent);
     const { op, tool, intents, doubted } = call;
@@ -31,7 +39,11 @@ export function stableKeys(books: Books): Rule {
     // Erasing a family erases the counts of its writes.
     if (books.of(book.family).deleted) return;
     must(!spent.has(key), () => `${op} has the idempotency key of a write that was made or declined`);
-    must((open.get(write) ?? key) === key, () => `${op} has a new idempotency key, though the last was never used up`);
+    const last = open.get(write) ?? key;
+    must(
+      last === key || wasMadeByEndedRun(last),
+      () => `${op} has a new idempotency key, though the last was never used up`,
+    );
     open.set(write, key);
   }
 
@@ -44,7 +56,12 @@ export function stableKeys(books: Books): Rule {
 
   return {
     name: "P1",
-    entry(entry, book) {
+    fact(fact) {
+      if (fact.kind === "effect") makers.set(fact.key, [...(makers.get(fact.key) ?? []), fact.run]);
+    },
+    entry(entry, book, { run }) {
+      const ends = entry.kind === "transition" && (entry.next === "complete" || entry.next === "fail");
+      if (ends || entry.kind === "cancelled") ended.add(run);
       if (entry.kind === "intent" && WRITES.includes(entry.tool)) granted(entry, book);
       if (entry.kind === "observed") settled(callOf(book, entry));
       if (entry.kind === "lateWrite") settled(callAt(book, entry));

@@ -7,7 +7,7 @@ type Granted = { readonly book: Book; readonly call: Call; readonly intent: Of<"
 type Attempt = Granted & { readonly by: string; awaited: boolean };
 type Effect = FactOf<"effect"> & { readonly attempt: Attempt };
 
-const CLAIMS_TO_SET_ASIDE = 7;
+export const CLAIMS_TO_SET_ASIDE = 7;
 
 /**
  * P1. What a write does happens again only if a person approved that repeat, and the journal and the model never hold a
