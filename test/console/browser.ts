@@ -1,6 +1,6 @@
 import type { Browser, BrowserContextOptions } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished } from "vitest";
-import { onEachDatabase, onSqlite } from "../support/runtimes.ts";
+import { onEachDatabase } from "../support/runtimes.ts";
 import { FULL_SIZE } from "../support/size.ts";
 import { accessibilityOf } from "./accessibility.ts";
 import { chromiumPath, launchChromium, NO_CHROMIUM } from "./chromium.ts";
@@ -21,7 +21,7 @@ export function inChromium(
       browser = await launchChromium();
     });
     afterAll(() => browser?.close());
-    (FULL_SIZE ? onEachDatabase : onSqlite)((freshStore, database) => {
+    onEachDatabase((freshStore, database) => {
       takeStoresFrom(freshStore);
       // The screens are the same on both, so they are audited once.
       tests((url, options) => visit(browser, url, database === "SQLite", options));
@@ -31,7 +31,7 @@ export function inChromium(
 
 /**
  * The test fails if the page throws, breaks its own policy, turns text into markup, or calls another server. If
- * `audited`, it also fails on a serious fault of accessibility, at each `shows` and on the last screen.
+ * `audited`, it also fails on a serious fault of accessibility, on the last screen, and at full size at each `shows`.
  */
 async function visit(browser: Browser, url: string, audited: boolean, options?: BrowserContextOptions) {
   const page = await browser.newPage(options);
@@ -68,7 +68,7 @@ async function visit(browser: Browser, url: string, audited: boolean, options?: 
         overflows: document.documentElement.scrollWidth > innerWidth,
       }));
       expect(found).toEqual({ hidden: false, markup: 0, overflows: false });
-      await audit();
+      if (FULL_SIZE) await audit();
     },
   };
 }

@@ -4,7 +4,6 @@ import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { calls, DAY_MS, lapse, skippingClock, storeAt, tool, wrapped } from "../runtime/kit.ts";
 import { onEachDatabase } from "../support/runtimes.ts";
-import { FULL_SIZE } from "../support/size.ts";
 
 /** A store that is `down` goes on refusing commits. After a `blip` it takes the next. */
 const FAULTS = {
@@ -108,7 +107,7 @@ async function play(store: Store, id: string, faults: Fault[]) {
 
 const upTo = (last: number) => Array.from({ length: last }, (_, index) => index + 1);
 
-onEachDatabase((freshStore, database) => {
+onEachDatabase((freshStore) => {
   test("a three-turn, two-tool run with no fault takes the commits that the faults are tried on", async () => {
     expect(await play(await storeAt(freshStore()), "clean", [])).toEqual([COMMITS]);
   });
@@ -119,8 +118,7 @@ onEachDatabase((freshStore, database) => {
       const store = await storeAt(freshStore());
       const everyRecovery = async (at: number) => {
         const [, recovery = 0] = await play(store, `at ${at}`, [{ at, name }]);
-        // Short of full size, a second fault on PostgreSQL meets only the recovery's first commit.
-        for (const again of upTo(FULL_SIZE || database === "SQLite" ? recovery : Math.min(recovery, 1))) {
+        for (const again of upTo(recovery)) {
           await play(store, `at ${at}, then at ${again}`, [
             { at, name },
             { at: again, name },

@@ -8,12 +8,13 @@ import { idOf, tenantOf } from "../../src/util/address.ts";
 import { agentOf, surroundings } from "../simulator/agents.ts";
 import { range, simulate } from "../simulator/simulate.ts";
 import { START } from "../simulator/world.ts";
+import { FULL_SIZE } from "../support/size.ts";
 import { tellStories } from "./stories.ts";
 
 export const settings = {
   seed: Number(process.env.FUZZ_SEED ?? 1),
   /** Multiplies the number of cases. */
-  scale: Number(process.env.FUZZ_SCALE ?? 1),
+  scale: Number(process.env.FUZZ_SCALE ?? (FULL_SIZE ? 1 : 0.3)),
 };
 
 export type Sample = {

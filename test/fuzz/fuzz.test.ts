@@ -18,7 +18,7 @@ import {
 } from "./exercise.ts";
 import { edit, editFields, forge, forgeSnapshots, junk, prefix, prefixWith, scribble } from "./mutations.ts";
 
-const timeout = 120_000 * settings.scale;
+const timeout = 120_000 * Math.max(1, settings.scale);
 const garble = fc.oneof(
   scribble,
   junk.map((text) => () => text),

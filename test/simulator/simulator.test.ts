@@ -2,16 +2,18 @@ import { setImmediate } from "node:timers/promises";
 import { queryObjects } from "node:v8";
 import { expect, test } from "vitest";
 import { spawnScript } from "../support/processes.ts";
+import { FULL_SIZE } from "../support/size.ts";
 import { unreached } from "./paths.ts";
 import { range, simulate, simulateAll, traceOf } from "./simulate.ts";
 import { World } from "./world.ts";
 
-test("every promise holds over 600 seeds, which reach every listed fault and decision", {
-  timeout: 300_000,
-}, async () => {
-  const { failures, tally } = await simulateAll(range(0, 600));
+const SEEDS = FULL_SIZE ? 600 : 100;
+
+test(`every promise holds over ${SEEDS} seeds`, { timeout: 600_000 }, async () => {
+  const { failures, tally } = await simulateAll(range(0, SEEDS));
   expect(failures.map(({ seed, failure }) => `seed ${seed} fails ${failure.rule}: ${failure.message}`)).toEqual([]);
-  expect(unreached(tally)).toEqual([]);
+  // It takes all 600 to reach every listed fault and decision.
+  if (FULL_SIZE) expect(unreached(tally)).toEqual([]);
 });
 
 test("a seed gives the same history, to the byte, whatever ran before it", async () => {

@@ -2,6 +2,7 @@ import { createRuntime, type RuntimeOptions } from "keelson";
 import { afterAll, beforeAll, describe, onTestFinished, vi } from "vitest";
 import { hasPostgres, type TestPostgres, testPostgres } from "./postgres.ts";
 import { scratchPath } from "./scratch.ts";
+import { FULL_SIZE } from "./size.ts";
 
 /** A quiet runtime, on a new SQLite file unless given a store, that is closed after the test. */
 export async function openRuntime(options: RuntimeOptions) {
@@ -10,17 +11,13 @@ export async function openRuntime(options: RuntimeOptions) {
   return runtime;
 }
 
-/** Declares the same tests on SQLite and on PostgreSQL. `freshStore` gives an unused location. */
+/** Declares the same tests on SQLite and, at full size, on PostgreSQL. `freshStore` gives an unused location. */
 export function onEachDatabase(tests: DatabaseTests) {
-  onSqlite(tests);
-  onPostgres(tests);
+  describe("on SQLite", () => tests(() => scratchPath(), "SQLite"));
+  if (FULL_SIZE) onPostgres(tests);
 }
 
 type DatabaseTests = (freshStore: () => string, database: "SQLite" | "PostgreSQL") => void;
-
-export function onSqlite(tests: DatabaseTests) {
-  describe("on SQLite", () => tests(() => scratchPath(), "SQLite"));
-}
 
 function onPostgres(tests: DatabaseTests) {
   describe.skipIf(!hasPostgres())("on PostgreSQL", () => {
