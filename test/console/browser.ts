@@ -23,15 +23,15 @@ export function inChromium(
     afterAll(() => browser?.close());
     onEachDatabase((freshStore, database) => {
       takeStoresFrom(freshStore);
-      // The screens are the same on both, so they are audited once.
-      tests((url, options) => visit(browser, url, database === "SQLite", options));
+      // The screens are the same on both, so they are audited once. An audit is slow, so only at full size.
+      tests((url, options) => visit(browser, url, FULL_SIZE && database === "SQLite", options));
     });
   });
 }
 
 /**
  * The test fails if the page throws, breaks its own policy, turns text into markup, or calls another server. If
- * `audited`, it also fails on a serious fault of accessibility, on the last screen, and at full size at each `shows`.
+ * `audited`, it also fails on a serious fault of accessibility, at each `shows` and on the last screen.
  */
 async function visit(browser: Browser, url: string, audited: boolean, options?: BrowserContextOptions) {
   const page = await browser.newPage(options);
@@ -68,7 +68,7 @@ async function visit(browser: Browser, url: string, audited: boolean, options?: 
         overflows: document.documentElement.scrollWidth > innerWidth,
       }));
       expect(found).toEqual({ hidden: false, markup: 0, overflows: false });
-      if (FULL_SIZE) await audit();
+      await audit();
     },
   };
 }

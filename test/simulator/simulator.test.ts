@@ -20,9 +20,9 @@ test("a seed gives the same history, to the byte, whatever ran before it", async
   const recorded = async (seed: number) =>
     JSON.stringify((await simulate(seed)).history, (key, value) => (key === "by" ? value?.name : value));
   const first = [];
-  for (const seed of range(1_000, 30)) first.push(await recorded(seed));
-  expect(new Set(first).size).toBe(30);
-  for (let at = 29; at >= 0; at--) expect(await recorded(1_000 + at)).toBe(first[at]);
+  for (const seed of range(1_000, SEEDS / 20)) first.push(await recorded(seed));
+  expect(new Set(first).size).toBe(SEEDS / 20);
+  for (let at = first.length - 1; at >= 0; at--) expect(await recorded(1_000 + at)).toBe(first[at]);
 });
 
 test("a simulation that is over is not kept in memory", async () => {
