@@ -26,7 +26,8 @@ describe.skipIf(!hasPostgres())("PostgreSQL", () => {
   describe.skipIf(!hasPgBouncer())("through PgBouncer in transaction mode", () => {
     let bouncer: TestPostgres;
     beforeAll(async () => {
-      bouncer = await startPgBouncer(postgres);
+      // A server connection that holds the plans of a hundred schemas is slow to notice each new one, and looks silent meanwhile.
+      bouncer = await startPgBouncer(postgres, { server_lifetime: "2" });
     });
     afterAll(() => bouncer.close());
     conforms(() => bouncer.freshUrl(), FULL_SIZE ? 1 : 5);
