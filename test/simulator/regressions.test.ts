@@ -222,3 +222,42 @@ test("deaths are not in a row if a worker has left the run at rest between them"
 
   expect(await runtime.get(id)).toMatchObject({ status: "uncertain", readable: true, pending: [{ tool: "pay" }] });
 });
+
+test("a policy is never shown a dropped call in the shape of its tool's old version", async () => {
+  const clock = manualClock();
+  const store = memoryStore({ clock });
+  const shown: unknown[] = [];
+  const authorize = ({ earlier }) => {
+    shown.push(...earlier.map(({ input }) => input.amount));
+    return allow();
+  };
+  const Amount = z.object({ amount: z.number() });
+  async function deploy(pay: object, execute = () => "paid") {
+    const agent = payer(() => {}, {
+      model: scriptedModel([{ calls: [{ tool: "pay", input: { amount: 5 } }, { tool: "mail" }] }, "Paid."]),
+      tools: {
+        pay: defineTool({ description: "Pay", inputSchema: Amount, execute, ...pay }),
+        mail: defineTool({ description: "Mail", inputSchema: z.object({}), execute: () => "sent" }),
+      },
+      policy: { version: "1", authorize },
+    });
+    return { agent, runtime: await openRuntime({ agents: [agent], store, clock }) };
+  }
+  const dollars = await deploy({}, () => Promise.reject(new Error("The connection was reset.")));
+  const { id, pending } = await dollars.runtime.run(dollars.agent, "Pay.");
+  await clock.advance(600_000);
+  await dollars.runtime.resolve(id, pending[0].id, { happened: false });
+  await dollars.runtime.close();
+  shown.length = 0;
+
+  const forgetful = await deploy({ version: 2 });
+  expect((await forgetful.runtime.resume(id)).reason?.code).toBe("MIGRATION_MISSING");
+  await forgetful.runtime.close();
+  // A replay compares only the verdicts on tools that have not changed.
+  expect(shown).toEqual([]);
+
+  const migrate = ({ amount }) => ({ amount: 100 * amount });
+  const cents = await deploy({ version: 2, migrations: { 2: { from: Amount, migrate } } });
+  expect((await cents.runtime.resume(id)).status).toBe("completed");
+  expect(new Set(shown)).toEqual(new Set([500]));
+});

@@ -56,11 +56,17 @@ export function restatings({ run, program }: Session, fates: readonly Fate[]): F
   return (run.turn?.calls ?? []).flatMap((call): Fate[] => {
     const tool = program.tools.get(call.tool);
     const outcome = outcomeOf(call);
-    if (!tool || !outcome || (call.restated ?? call).version === tool.contract.version) return [];
+    if (!tool || (call.restated ?? call).version === tool.contract.version) return [];
+    const path = inputPath(run.limits, call.tool, tool, call.version ?? Infinity);
+    if (!outcome) {
+      // A call that was once sent stays in `earlier` after it is dropped.
+      if (policyReads && !path && !goesOn(call) && call.attempt.intent)
+        throw shapeMissing(call, tool.contract.version, "The policy");
+      return [];
+    }
     const valid = outcome.ok || outcome.code !== "INVALID_CALL";
     if (!(policyReads && countsForPolicy(call)) && !(reduceReads && valid && !call.recheckOf)) return [];
     if (call.version === tool.contract.version) return [{ call, path: null }];
-    const path = inputPath(run.limits, call.tool, tool, call.version ?? Infinity);
     if (path) return [{ call, path }];
     // The input of a call that never ran is `unknown` to `reduce` in any case.
     if (!outcome.ok && !countsForPolicy(call)) return [];
@@ -74,7 +80,7 @@ function shapeMissing({ tool, version = 0 }: Call, today: number, reader: string
       ? `Add migrations to ${tool} up to version ${today}`
       : `Run it with version ${version} of ${tool} until its turn ends`;
   const message =
-    `${reader} would read a call to ${tool} that finished under version ${version}, and no migration gives it the shape of version ${today}. ` +
+    `${reader} would read a call to ${tool} that was made under version ${version}, and no migration gives it the shape of version ${today}. ` +
     `Nothing was changed. ${remedy}, then resume.`;
   return new Block({ code: "MIGRATION_MISSING", message }, "code");
 }
