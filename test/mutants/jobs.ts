@@ -46,7 +46,7 @@ export const JOB_MUTANTS: readonly Mutant[] = [
   },
   {
     name: "deferred: keep no record of a success that comes after the end",
-    seed: 1788,
+    seed: 38,
     rules: ["P1"],
     edits: [
       [

@@ -76,6 +76,7 @@ export const TENANT_MUTANTS: readonly Mutant[] = [
   {
     name: "claim first come, first served, whatever the tenant",
     rules: ["Fairness"],
+    seed: 464,
     edits: [["stores/embedded/store.ts", "sum + due, 0) > limit", "sum + due, 0) > Infinity"]],
   },
   {

@@ -88,6 +88,19 @@ export class Bank {
     return happens;
   }
 
+  /** Takes back its word on the latest transfer that failed. */
+  reviveTransfer() {
+    const failed = this.jobs.findLast(({ tool, state }) => tool === "transfer" && state === "failed");
+    if (failed) this.succeed(failed, true);
+  }
+
+  private succeed(taken: Taken, revived: boolean) {
+    taken.state = "done";
+    const { state: _state, ...job } = taken;
+    this.world.record({ kind: "job done", ...job, revived });
+    this.onEnd(job, true);
+  }
+
   private take(job: Job) {
     const { world } = this;
     const known = job.tool === "mail" ? this.jobs.find(({ key }) => key === job.key) : undefined;
@@ -96,17 +109,12 @@ export class Bank {
     for (const old of this.jobs) if (old.key === job.key && old.state === "failed") this.onEnd(old, false);
     const taken: Taken = { ...job, state: "pending" };
     this.jobs.push(taken);
-    const succeed = (revived: boolean) => {
-      taken.state = "done";
-      world.record({ kind: "job done", ...job, revived });
-      this.onEnd(job, true);
-    };
     return world.after(world.random.pick([1, 100, 2_000, 10_000, 1.5 * DEFER_MS]), undefined, () => {
-      if (!this.happens("job fails", 0.35)) return succeed(false);
+      if (!this.happens("job fails", 0.35)) return this.succeed(taken, false);
       taken.state = "failed";
       this.onEnd(job, false);
       if (job.tool !== "mail" && this.happens("failed job succeeds after all", 0.3))
-        world.after(world.random.pick([500, 5_000]), undefined, () => succeed(true));
+        world.after(world.random.pick([500, 5_000]), undefined, () => this.succeed(taken, true));
     });
   }
 }

@@ -54,6 +54,8 @@ export class JobsStory {
       for (const { id, leaseUntil } of live) if (leaseUntil === null) await this.attend(id);
       await world.sleep(5_000);
     }
+    // Chance seldom brings a success after its run has ended.
+    this.bank.reviveTransfer();
     // A job that a run has forgotten ends by then.
     for (const member of fleet.workers) fleet.retire(member);
     await world.sleep(2 * DEFER_MS);
