@@ -135,4 +135,10 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
       ["runtime/driver/children.ts", "...first.stored, mark: parent.lease.row.mark, start:", "...first.stored, start:"],
     ],
   },
+  {
+    name: "make a child whose Intent a failover has lost",
+    rules: ["P4"],
+    seed: 3,
+    edits: [["runtime/driver/children.ts", "{ ...child, parentDigest: parent.head.digest }", "child"]],
+  },
 ];

@@ -88,6 +88,7 @@ export type Happening =
   /** How often a write was sent, once a run with no tenant and then a tenant's had proposed it. */
   | { kind: "first tenant"; sent: number; concerns: readonly string[] }
   /** The most calls that one worker had under way, and the priorities of its runs in the order of their calls. */
+  | { kind: "failed over"; runs: readonly string[] }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening
   | FanOutHappening

@@ -12,7 +12,7 @@ import {
   checkTenants,
   type Failure,
 } from "./checker/index.ts";
-import { tellOfFirstTenant, tellOfQueue, tellOfReplay } from "./epilogues.ts";
+import { tellOfFailover, tellOfFirstTenant, tellOfQueue, tellOfReplay } from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { ForksStory } from "./forks/story.ts";
@@ -72,6 +72,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfForgery(world);
     await tellOfReplay(world, seed % 20 === 3 ? "approval" : "resolution");
     await tellOfFirstTenant(world, seed % 20 === 3);
+    await tellOfFailover(world, seed % 20 === 3 ? "parent" : "Intent");
     if (seed % 50 === 3) await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());

@@ -13,6 +13,7 @@ import type { Item } from "../../journal/inbox.ts";
 import type { Budget } from "../../journal/terms.ts";
 import { ACTED, listChildWrites } from "../../model/finished-writes.ts";
 import { awaitsParent } from "../../stores/rows.ts";
+import type { NewRun } from "../../stores/store.ts";
 import { invariant, messageOf } from "../../util/errors.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { mapAtMost } from "../../util/map-at-most.ts";
@@ -25,6 +26,7 @@ import { loadRun } from "../io/load-run.ts";
 import { NewJournal } from "../io/new-journal.ts";
 import { isPlaceholder } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
+import { LeaseLost } from "./committer.ts";
 import { firstCommitOf } from "./first-commit.ts";
 import { fillPlaces } from "./places.ts";
 import { activeDescendantsOf } from "./relatives.ts";
@@ -141,10 +143,16 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
   } catch (thrown) {
     return notStarted(messageOf(thrown));
   }
-  await deps.store.create({ ...first.stored, mark: parent.lease.row.mark, start: { status: "ready", due: false } });
+  await add(deps, run, { ...first.stored, mark: parent.lease.row.mark, start: { status: "ready", due: false } });
   // That is how a deletion is noticed.
   if (call.independent) await deps.leases.renew([parent.lease]);
   return tendChild(deps, parent, call);
+}
+
+/** Only the parent's holder moves its head. If the store has another, that is someone else, or it has lost this history. */
+async function add({ store }: ChildDeps, parent: RunState, child: NewRun): Promise<void> {
+  const { created } = await store.create({ ...child, parentDigest: parent.head.digest });
+  if (!created && (await store.load(child.id, NO_COMMITS)) === "missing") throw new LeaseLost();
 }
 
 function budgetOf(
@@ -173,7 +181,7 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
     { kind: "cancel", by: null, reason: NOT_STARTED },
     { kind: "cancelled" },
   );
-  await deps.store.create({ ...stored, start: { status: "cancelled", due: false } });
+  await add(deps, run, { ...stored, start: { status: "cancelled", due: false } });
   return tendChild(deps, parent, call);
 }
 

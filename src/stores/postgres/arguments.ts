@@ -20,7 +20,8 @@ export function pageBytes(bytes: number = Number.POSITIVE_INFINITY): number {
 
 export function newRunRecords(runs: readonly NewRun[]): object[] {
   let texts = 0;
-  return runs.map(({ id, agent, parent, labels, head, commits, start, priority, mark, keys, original }, index) => {
+  return runs.map((run, index) => {
+    const { id, agent, parent, labels, head, commits, start, priority, mark, keys, original, parentDigest } = run;
     texts += commits.length;
     return {
       place: index + 1,
@@ -34,6 +35,7 @@ export function newRunRecords(runs: readonly NewRun[]): object[] {
       priority,
       mark,
       original,
+      parent_digest: parentDigest,
       key_hashes: [...new Set(keys)].map(fingerprint),
       texts_before: texts - commits.length,
       text_count: commits.length,

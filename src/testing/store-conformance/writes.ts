@@ -173,6 +173,15 @@ export const writeCases: Cases = {
     assert.deepEqual([await add("second"), await store.load("second")], [[false], "missing"]);
   },
 
+  async "a child is added only while its parent is at the head that it names"(kit, store) {
+    const top = await kit.add("top");
+    const add = async (id: string, parent: string): Promise<unknown> =>
+      (await store.create([newRun(id, { parent, parentDigest: top.head.digest })])).created;
+    assert.deepEqual([await add("first", "top"), await add("orphan", "nobody")], [[true], [false]]);
+    await kit.apply(commit(top));
+    assert.deepEqual([await add("second", "top"), await store.load("second")], [[false], "missing"]);
+  },
+
   async "records that an erasure keeps go when the run is erased again"(kit, store) {
     await kit.apply(commit(await kit.add("top"), { writes: [written("i", { erasedWith: "top" })] }));
     assert.equal(await store.erase("top", { keepRecords: true }), true);

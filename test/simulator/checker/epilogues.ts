@@ -39,3 +39,15 @@ export function orderlyQueues(): Rule {
     },
   };
 }
+
+/** A child that its parent's journal does not name would be taken for another, or be waited for for ever. */
+export function noStrayChildren(): Rule {
+  return {
+    name: "P4",
+    fact(fact) {
+      if (fact.kind !== "failed over") return;
+      const runs = fact.runs.join(", ");
+      must(runs === "Go. completed, kept completed", () => `a failover left a child of the lost history: ${runs}`);
+    },
+  };
+}

@@ -30,7 +30,7 @@ BEGIN
           SELECT nextval('runs_key_seq') AS key, * FROM json_to_recordset(batch) AS (
             place integer, id text, agent text, parent text, labels text, fingerprints text[], seq bigint, digest text,
             status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json,
-            priority bigint, key_hashes text[], original text))
+            priority bigint, key_hashes text[], original text, parent_digest text))
         SELECT * FROM keyed WHERE known ->> 'movedTo' IS NULL AND NOT is_moving_in(known) AND id <> ALL (busy)
         ORDER BY id COLLATE "C", place
       LOOP
@@ -38,6 +38,9 @@ BEGIN
         IF fresh.original IS NOT NULL THEN
           PERFORM FROM runs WHERE id = fresh.original AND status IS NOT NULL FOR SHARE;
           CONTINUE WHEN NOT FOUND;
+        END IF;
+        IF fresh.parent_digest IS NOT NULL THEN
+          CONTINUE WHEN (SELECT head_digest FROM runs WHERE id = fresh.parent) IS DISTINCT FROM fresh.parent_digest;
         END IF;
         INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at,
                           recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, priority,
