@@ -103,9 +103,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
   }
 
   function driving<T>(
+    validator: Validator,
     { signal, onEvent }: DriveOptions,
     work: (drive: Pick<Drive, "stopper" | "onEvent">) => Promise<T>,
   ): Promise<T> {
+    validator.at("signal").signal(signal);
+    if (onEvent !== undefined) validator.at("onEvent").callback(onEvent);
     const listener =
       onEvent && shielded(onEvent, (thrown) => log({ level: "warn", event: "listener.failed", ...faultOf(thrown) }));
     return closing.or(signal, (stopper) => work({ stopper, onEvent: listener }));
@@ -158,8 +161,8 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       run: operation((agent, task, given = {}) => {
         if ((given as StartOptions | null)?.transaction !== undefined)
           throw transactionRefused("run cannot drive a run that is not committed yet. Use start with the transaction.");
-        checkOptions("run", given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
-        return driving(given, (how) =>
+        const validator = checkOptions("run", given, ["id", "budget", "labels", "priority", "signal", "onEvent"]);
+        return driving(validator, given, (how) =>
           start(deps, registered(agents, agent), task, given, { ...how, explicit: false }),
         );
       }) as Runtime["run"],
@@ -168,12 +171,14 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
         return start(deps, registered(agents, agent), task, given);
       }) as Runtime["start"],
       resume: operation(async (id, given = {}) => {
-        checkOptions("resume", given, ["agent", "expect", "wake", "signal", "onEvent"]);
+        const validator = checkOptions("resume", given, ["agent", "expect", "wake", "signal", "onEvent"]);
         const { wake = false } = given;
-        argument("resume").at("wake").flag(wake);
+        validator.at("wake").flag(wake);
         if (given.agent)
           expectAgent(id, (await load(store, id, NO_COMMITS)).row.agent, registered(agents, given.agent));
-        return driving(given, (how) => resume(deps, id, { ...how, explicit: true, wake, expect: given.expect }));
+        return driving(validator, given, (how) =>
+          resume(deps, id, { ...how, explicit: true, wake, expect: given.expect }),
+        );
       }) as Runtime["resume"],
       fork: operation((id, given) => fork(deps, id, given)),
       get: operation(async (id, given = {}) => {
@@ -205,10 +210,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       journal: operation((id) => journal(store, id)),
       messages: operation((id) => messages(store, id)),
       checkpoint: operation(async (id) => checkpointOf(intact(await loadRun(store, id, "past")).run)),
-      events(id, given = {}) {
-        if (given.after !== undefined) argument("events").at("after").integer(given.after, 0);
-        return events(deps, id, given);
-      },
+      events: (id, given = {}) => events(deps, id, given),
 
       check: operation((given = {}) => check(deps, given)),
       backtest: operation((given = {}) => backtest(deps, store, given)),

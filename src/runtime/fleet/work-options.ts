@@ -43,6 +43,7 @@ export function workerBounds(options: WorkOptions, clock: Clock): WorkerBounds {
   validator.at("concurrency").integer(concurrency, 1);
   validator.at("memoryBytes").integer(memoryBytes, 1);
   validator.at("untilIdle").flag(untilIdle);
+  validator.at("signal").signal(options.signal);
   const at = types.isDate(options.deadline) ? options.deadline.getTime() : options.deadline;
   if (at === undefined) return { concurrency, memoryBytes, untilIdle, deadline: undefined };
   validator.at("deadline").expect(Number.isFinite(at), "be a valid Date, or milliseconds since the epoch");

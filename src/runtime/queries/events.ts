@@ -34,6 +34,8 @@ export async function journal(store: StoreClient, id: string): Promise<JournalEn
 export function events(deps: Deps, id: string, options: EventOptions): AsyncGenerator<RunEvent, void> {
   const validator = checkOptions("events", options, ["after", "until", "signal"]);
   validator.at("until").expect([undefined, "end", "rest"].includes(options.until), 'be "end" or "rest"');
+  if (options.after !== undefined) validator.at("after").integer(options.after, 0);
+  validator.at("signal").signal(options.signal);
   return follow(deps, id, options);
 }
 
