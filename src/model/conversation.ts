@@ -19,7 +19,7 @@ import { withLargerCap } from "./settings.ts";
 import { fits, plus, type Size, sizeOf, textIn } from "./size.ts";
 import { type Reply, readReply } from "./stream.ts";
 import { tokenCount } from "./usage.ts";
-import { type Calibrated, ContextWindow, exchangesOverLimit, exchangesToSummarize } from "./window.ts";
+import { ContextWindow, exchangesOverLimit, exchangesToSummarize } from "./window.ts";
 
 type Prepared = {
   readonly options: LanguageModelV4CallOptions;
@@ -64,9 +64,7 @@ export class Conversation {
   /** The declared settings, with the output limit doubled `doublings` times. */
   private settings: ModelSettings;
   private doublings = 0;
-  private window: ContextWindow;
-  /** A fallback's own count. The one in the journal is that of the run's model, which splits text differently. */
-  private readonly ofFallback: Calibrated | undefined;
+  private readonly window: ContextWindow;
   private readonly secrets: Secrets | undefined;
   private prompt: Prompt | undefined;
   /** What the prompt was built under. */
@@ -83,8 +81,7 @@ export class Conversation {
     this.secrets = secrets;
     this.run = run;
     this.declared = this.settings = settings;
-    this.ofFallback = isFallback ? { bytesPerToken: null } : undefined;
-    this.window = new ContextWindow(run, settings, this.ofFallback ?? run);
+    this.window = new ContextWindow(run, settings, isFallback);
   }
 
   /** The history before the open turn, without reasoning. */
@@ -186,9 +183,8 @@ export class Conversation {
     // A call that was given up on must leave nothing behind for the next.
     if (!abortSignal.aborted) this.remember(reply, prepared.size);
     const input = promptTokensOf(reply);
-    const bytesPerToken = input && this.window.calibration(prepared.size, input);
-    if (bytesPerToken && this.ofFallback) this.ofFallback.bytesPerToken = bytesPerToken;
-    const { finish, text: _text, ...rare } = { ...said, ...(bytesPerToken && !this.ofFallback && { bytesPerToken }) };
+    const bytesPerToken = input && this.window.calibrate(prepared.size, input);
+    const { finish, text: _text, ...rare } = { ...said, ...(bytesPerToken && { bytesPerToken }) };
     return {
       usage,
       warnings,
@@ -222,7 +218,7 @@ export class Conversation {
     if (doublings === this.doublings) return;
     this.doublings = doublings;
     this.settings = withLargerCap(this.declared, doublings);
-    this.window = new ContextWindow(this.run, this.settings, this.ofFallback ?? this.run);
+    this.window.leaveRoomFor(this.settings);
   }
 
   private remember(reply: Reply, sent: Size): void {

@@ -10,30 +10,37 @@ const BYTES_PER_TOKEN = 3;
 /** A count that differs by less than this share is not worth storing. */
 const DRIFT = 0.05;
 
-/** Where one model's count of its prompts is kept. */
-export type Calibrated = Pick<RunState, "bytesPerToken">;
-
 /** How much history a model takes, going by the agent's `contextWindow` and by the prompts that it has refused. */
 export class ContextWindow {
   private readonly run: RunState;
-  private readonly inputTokens: number;
-  private readonly calibrated: Calibrated;
+  private readonly isFallback: boolean;
+  /** A fallback's own count. The one in the journal is that of the run's model, which splits text differently. */
+  private ownCount: number | undefined;
+  private inputTokens = Infinity;
 
-  constructor(run: RunState, { agent, outputCap }: ModelSettings, calibrated: Calibrated) {
-    const { contextWindow = Infinity } = agent.config;
+  constructor(run: RunState, settings: ModelSettings, isFallback: boolean) {
     this.run = run;
-    this.calibrated = calibrated;
-    this.inputTokens = Math.max(contextWindow - outputCap, contextWindow / 2);
+    this.isFallback = isFallback;
+    this.leaveRoomFor(settings);
   }
 
   private get bytesPerToken(): number {
-    return this.calibrated.bytesPerToken ?? BYTES_PER_TOKEN;
+    return (this.isFallback ? this.ownCount : this.run.bytesPerToken) ?? BYTES_PER_TOKEN;
   }
 
-  /** What the run should go by after the provider's count of a prompt, if that is news. */
-  calibration(prompt: Size, tokens: number): number | undefined {
+  /** Sets aside what a reply may take. */
+  leaveRoomFor({ agent, outputCap }: ModelSettings): void {
+    const { contextWindow = Infinity } = agent.config;
+    this.inputTokens = Math.max(contextWindow - outputCap, contextWindow / 2);
+  }
+
+  /** Takes the provider's count of a prompt. Gives the bytes per token for the journal, if that is news to it. */
+  calibrate(prompt: Size, tokens: number): number | undefined {
     const counted = Math.min(5, Math.max(1, Math.floor((100 * prompt.weight) / tokens) / 100));
-    return this.inputTokens < Infinity && Math.abs(counted / this.bytesPerToken - 1) > DRIFT ? counted : undefined;
+    if (this.inputTokens === Infinity || Math.abs(counted / this.bytesPerToken - 1) <= DRIFT) return undefined;
+    if (!this.isFallback) return counted;
+    this.ownCount = counted;
+    return undefined;
   }
 
   /** The text of a room that still fits when a change of model brings back the guess. */

@@ -23,7 +23,6 @@ import { awaitPermit, fitting } from "./room.ts";
 import { orBlock, type Session } from "./session.ts";
 import { fromLedger } from "./settle.ts";
 import { boundsOn, returnPermits, takePermits } from "./throttles.ts";
-import { resultsCanWait } from "./transition.ts";
 import type { Next, Wait } from "./wait.ts";
 import { delay } from "./wait.ts";
 
@@ -66,7 +65,7 @@ export function* dispatch(session: Session, all: readonly Clearance[]): Next {
   } else if (disputed) session.record({ kind: "unknown", call: first.index, cause: LOST_WRITE });
   else session.record(fromLedger(session, first, found));
   const goOn = calls.filter((call) => parkedUntil(call, session.now) === undefined);
-  if (resultsCanWait(session)) return undefined;
+  if (session.resultsCanWait) return undefined;
   if (openCalls(run).length === 0) session.prepay("reduce", "observe");
   else if (goOn.length > 0 && !calls.some((call) => hasBadResult(call) || (isInDoubt(call) && call.effect === "write")))
     session.prepay("authorize");

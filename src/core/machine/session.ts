@@ -6,7 +6,7 @@ import type { Budget, Stage, Usage } from "../../journal/terms.ts";
 import { invariant, type Reason } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { shortfall, spentOrReserved, withChargeOf } from "../state/budget.ts";
-import type { PolicyCall } from "../state/call.ts";
+import { isOpen, type PolicyCall } from "../state/call.ts";
 import { settlementOf } from "../state/claim.ts";
 import type { CounterChange } from "../state/counter.ts";
 import { apply, endCommit } from "../state/fold.ts";
@@ -71,6 +71,8 @@ export type Remedy = "operator" | "code" | "time";
 const NO_SETTLEMENTS: readonly WriteChange[] = [];
 const NO_COUNTERS: readonly CounterChange[] = [];
 const NO_SPENDING: readonly Spending[] = [];
+/** A larger result takes a while to put in a prompt, and a crash in that time would lose it. */
+const MOST_WAITING_BYTES = 64 * 1024;
 const COMMIT_DRAFT: ActionOf<"commit"> = { do: "commit", tail: [] };
 
 /** What a lease's holder knows about its run beyond the journal. A crash may lose all of it at any moment. */
@@ -268,8 +270,11 @@ export class Session {
     return this.run.usage.resultBytes - this.storedUsage.resultBytes;
   }
 
-  hasPaidFor(...stages: Stage[]): boolean {
-    return stages.every((stage) => this.credits & bitOf(stage));
+  /** Whether the turn's results may stay in the draft, to be stored with the next model call's reservation. */
+  get resultsCanWait(): boolean {
+    const calls = this.run.turn?.calls ?? [];
+    if (calls.length === 0 || calls.some(isOpen) || this.unstoredBytes > MOST_WAITING_BYTES) return false;
+    return this.goesStraightOn && (this.credits & bitOf("reduce")) > 0 && (this.credits & bitOf("observe")) > 0;
   }
 
   private unpaid(stages: readonly Stage[]): StageSet {

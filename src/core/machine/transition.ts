@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Entry, EntryOf } from "../../journal/entry.ts";
 import type { Json } from "../../util/json.ts";
-import { isDeferred, isInDoubt, isOpen } from "../state/call.ts";
+import { isDeferred, isInDoubt } from "../state/call.ts";
 import { placeGivenUp } from "../state/pool.ts";
 import { correctionOf } from "../state/reply.ts";
 import { openCalls, type Turn } from "../state/run.ts";
@@ -36,7 +36,7 @@ export function* reduce(session: Session, turn: Turn): Steps {
   }
   // A result's size is known only once it is in, so this is where an overdraft stops the run.
   session.afford({ resultBytes: 0, totalBytes: 0 });
-  if (session.draft.length > 0 && !resultsCanWait(session)) {
+  if (session.draft.length > 0 && !session.resultsCanWait) {
     session.prepay("reduce", "observe");
     yield* session.flush();
     if (session.inbox.length > 0 || session.stopping) return;
@@ -48,16 +48,6 @@ export function* reduce(session: Session, turn: Turn): Steps {
   yield* select(session, "reduce", run.interrupt ? { next: "continue", state: value.state } : value, now);
   if (run.interrupt) session.record({ kind: "paused" });
 }
-
-/** Whether the turn's results may stay in the draft, to be stored with the next model call's reservation. */
-export function resultsCanWait(session: Session): boolean {
-  const calls = session.run.turn?.calls ?? [];
-  if (calls.length === 0 || calls.some(isOpen) || session.unstoredBytes > MOST_WAITING_BYTES) return false;
-  return session.goesStraightOn && session.hasPaidFor("reduce", "observe");
-}
-
-/** A larger result takes a while to put in a prompt, and a crash in that time would lose it. */
-const MOST_WAITING_BYTES = 64 * 1024;
 
 /** Drops the calls that have not gone out. What the turn did is reduced, and then the run sleeps until a message comes. */
 export function* pause(session: Session): Steps {
