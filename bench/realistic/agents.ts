@@ -26,12 +26,13 @@ const SUMMARY = TEXT.repeat(12);
 /** Writes the summaries itself, and counts a token for every four bytes of the prompt. */
 export function modelOf(script: (request: ScriptedRequest) => Reply | Promise<Reply>, onSummary?: () => void) {
   return scriptedModel(async (request) => {
-    const usage = { input: Math.ceil(sizeOf(request.prompt) / 4), output: 50 };
     const last = request.prompt.at(-1);
     const asked = last?.role === "user" ? last.content.at(-1) : undefined;
-    if (asked?.type !== "text" || !asked.text.startsWith("Summarise")) return { ...(await script(request)), usage };
-    onSummary?.();
-    return { text: SUMMARY, usage };
+    const summarizing = asked?.type === "text" && asked.text.startsWith("Summarise");
+    if (summarizing) onSummary?.();
+    const reply = summarizing ? { text: SUMMARY } : await script(request);
+    // Counted last, since a script may stop the clock, and this is the provider's work.
+    return { ...reply, usage: { input: Math.ceil(sizeOf(request.prompt) / 4), output: 50 } };
   });
 }
 

@@ -48,8 +48,8 @@ function refuseInspector() {
   throw new Error("A simulation has no inspector.");
 }
 const { runInContext } = Script.prototype;
-function runUnwatched(this: Script, context: object) {
-  return runInContext.call(this, context);
+function runUnwatched(context: { work(): void }) {
+  return context.work();
 }
 
 /** Simulations share the process's microtask queue, so only one may run at a time. */
