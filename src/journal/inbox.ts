@@ -15,7 +15,7 @@ export const item = kinds({
   /** What became of an attempt that its worker had given up on, or could no longer record. */
   late: closed(
     { turn: count, call: count, attempt: count, bytes: count },
-    { ...resultFields, unsent: text, retryAt: count, deferredUntil: count, idempotencyKey: text },
+    { ...resultFields, unsent: text, retryAt: count, deferredUntil: count, idempotencyKey: text, sentAt: count },
   ),
   /** What `runtime.complete` was given, unchecked: one of `output` and `error`. */
   completion: closed(

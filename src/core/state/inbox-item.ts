@@ -88,6 +88,7 @@ function lateEntry(run: RunState, item: Extract<Item, { kind: "late" }>): Entry 
     call: index,
     attempt: number,
     idempotencyKey,
+    sentAt,
     unsent,
     retryAt,
     deferredUntil,
@@ -125,6 +126,8 @@ function lateEntry(run: RunState, item: Extract<Item, { kind: "late" }>): Entry 
   const { attempt } = call;
   if (number !== call.attempts || attempt.kind !== "sent")
     return ignored(item, `The end of ${what} was already recorded.`);
+  // After a restore, the very same call may have been sent again under this number.
+  if ((sentAt ?? intent.now) !== intent.now) return ignored(item, `The run has no record of ${what}.`);
   if (unsent !== undefined)
     return { kind: "unsent", call: index, cause: unsent, ...(retryAt !== undefined && { retryAt }) };
   return attempt.afterUnknown

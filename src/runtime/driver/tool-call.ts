@@ -115,6 +115,7 @@ export function lateResult({ turn, index, attempts, attempt }: Call, end: Attemp
     call: index,
     attempt: attempts,
     idempotencyKey: attempt.intent?.idempotencyKey,
+    sentAt: attempt.intent?.now,
     ...lateFields(end, now),
   };
 }

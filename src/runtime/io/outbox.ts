@@ -49,12 +49,13 @@ export class Outbox {
 
   /** Resolves after the first try, and never rejects. */
   send(address: string, item: LateResult): Promise<void> {
-    const { turn, call, attempt, idempotencyKey } = item;
+    const { turn, call, attempt, idempotencyKey, sentAt } = item;
+    const key = `late:${turn}:${call}:${attempt}:${idempotencyKey}:${sentAt}`;
     const about = { run: idOf(address), tenant: tenantOf(address) ?? undefined, turn, call };
     const ended = this.begin(idempotencyKey ?? "");
     const tryToSend = async (): Promise<void> => {
       try {
-        const answer = await this.store.post(address, `late:${turn}:${call}:${attempt}:${idempotencyKey}`, item);
+        const answer = await this.store.post(address, key, item);
         if ((answer === "ended" || answer === "sealed") && (item.output !== undefined || item.failure)) {
           if (answer === "ended") await this.record(address, item);
           this.log({ level: "error", event: "result.unrecorded", ...about, attempt, message: UNRECORDED });
