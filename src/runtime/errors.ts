@@ -48,3 +48,6 @@ export function forbidden(what: string): KeelsonError {
     `${what} reaches beyond one tenant, so nothing was done. Use the runtime itself, and not what forTenant gave.`,
   );
 }
+
+/** Its holder must stop. Trying again cannot help. */
+export class LeaseLost extends Error {}

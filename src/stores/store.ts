@@ -150,7 +150,7 @@ export interface Store {
    * Sets `delivered`. Also sets `wakeAt`, but only if the run is still at this epoch, unleased and unsealed, with no
    * unread item, and no announcement has woken it since its release.
    */
-  markDelivered(lease: Lease, delivered: string, wakeAt: number | null): Promise<void>;
+  markDelivered(lease: Released, delivered: string, wakeAt: number | null): Promise<void>;
 
   /**
    * Records that a runtime is alive, and which revisions it holds, until `now + ttlMs`. A `ttlMs` of 0 withdraws it. An
@@ -199,6 +199,8 @@ export type EraseOptions = { readonly ifEpoch?: number; readonly toParent?: Post
 export type Timed<T> = T & { readonly now: number };
 export type Head = { readonly seq: number; readonly digest: string };
 export type Lease = { readonly id: string; readonly epoch: number };
+/** With `digest`, nothing is done unless the run's head has it, since a restore may have lost what was told. */
+export type Released = Lease & { readonly digest?: string };
 export type Labels = Readonly<Record<string, string>>;
 
 /** A text that is kept under the `seq` of a commit. */

@@ -87,8 +87,8 @@ export type Happening =
   | { kind: "replayed answer"; answer: string; believed: boolean; answerable: boolean }
   /** How often a write was sent, once a run with no tenant and then a tenant's had proposed it. */
   | { kind: "first tenant"; sent: number; concerns: readonly string[] }
-  /** The most calls that one worker had under way, and the priorities of its runs in the order of their calls. */
   | { kind: "failed over"; runs: readonly string[] }
+  /** The most calls that one worker had under way, and the priorities of its runs in the order of their calls. */
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening
   | FanOutHappening

@@ -9,6 +9,7 @@ import type { Entry } from "../../journal/entry.ts";
 import type { Append, AppendResult } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { invariant } from "../../util/errors.ts";
+import { LeaseLost } from "../errors.ts";
 import { eventsOf, type RunEvent } from "../feed/event.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
@@ -34,8 +35,6 @@ export type CommitterParts = {
   readonly snapshots: SnapshotTaker;
   readonly onEvent: ((event: RunEvent) => void) | undefined;
 };
-
-export class LeaseLost extends Error {}
 
 /** A commit on its way to the store. */
 type Sending = {

@@ -10,7 +10,7 @@ import { JournalError } from "../../journal/commit.ts";
 import type { Usage } from "../../journal/terms.ts";
 import { KeelsonError, messageOf, type Reason } from "../../util/errors.ts";
 import type { Stopper } from "../../util/stopper.ts";
-import { unlessGone } from "../errors.ts";
+import { LeaseLost, unlessGone } from "../errors.ts";
 import { giveBack } from "../fleet/give-back.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import type { Holdable, Need, OnCommit } from "../io/load-run.ts";
@@ -18,7 +18,6 @@ import { type LoadedRun, loadRun } from "../io/load-run.ts";
 import { diesLoading, setAside } from "../io/row.ts";
 import type { Log } from "../log.ts";
 import { faultOf } from "../log.ts";
-import { LeaseLost } from "./committer.ts";
 import type { DriverDeps } from "./driver.ts";
 import { Driver, type DriverParts } from "./driver.ts";
 import { fillPlaces } from "./places.ts";
@@ -119,7 +118,8 @@ async function driverFor(deps: Deps, lease: HeldLease, options: DriveRunOptions)
 
 async function loadHeld({ store }: Deps, lease: HeldLease, need: Need, onCommit?: OnCommit): Promise<Holdable> {
   const loaded = await store.persist(() => unlessGone(loadRun(store, lease.id, need, onCommit)));
-  if (loaded?.row.epoch !== lease.epoch) throw new LeaseLost();
+  // A run that was lost in a restore and started again has the same epochs, but a mark that this claim did not see.
+  if (loaded?.row.epoch !== lease.epoch || loaded.row.createdAt !== lease.row.createdAt) throw new LeaseLost();
   if (loaded.error) throw loaded.error;
   return loaded;
 }
@@ -139,7 +139,7 @@ async function afterRelease(deps: Deps, { parts, committer }: Driver, before: Us
   deps.log({ level: "info", event: "run.released", ...about(lease), status, code: reason?.code, spent });
   const { notices, plan, unread } = committer.released ?? {};
   await handOn(deps, lease, run);
-  if (notices && plan) await deps.notifier.deliver(lease, notices, plan.wakeAt);
+  if (notices && plan) await deps.notifier.deliver(lease, run.head, notices, plan.wakeAt);
   if (unread || notices?.own.length) return undefined;
   const updatedAt = run.head.seq === lease.row.head.seq ? lease.row.updatedAt : now;
   const wakeAt = plan?.wakeAt ?? null;

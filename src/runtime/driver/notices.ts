@@ -5,7 +5,7 @@ import { DEFAULT_LIMITS } from "../../core/state/limits.ts";
 import { type Pending, pendingOf } from "../../core/state/pending.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { hasEnded, LIVE, type Status } from "../../core/state/status.ts";
-import type { NoticeKind, Release } from "../../stores/store.ts";
+import type { Head, NoticeKind, Release } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { messageOf } from "../../util/errors.ts";
 import { withTimeout } from "../../util/timeout.ts";
@@ -99,15 +99,16 @@ export class Notifier {
   }
 
   /** Never rejects: what is not delivered is tried again when the run falls due. */
-  async deliver(lease: HeldLease, notices: Notices, wakeAt: number | null): Promise<void> {
+  async deliver(lease: HeldLease, { digest }: Head, notices: Notices, wakeAt: number | null): Promise<void> {
     const { id, epoch } = lease;
     const store = this.deps.store.of(lease.row.tenant);
     const nudge = { kind: "nudge", ...(lease.urgent && { urgent: true }) } as const;
     try {
       if (notices.parent !== undefined) {
+        // After a restore, another child may end under the same id and epoch.
         if (!(await this.hasLiveChild(store, notices.parent)))
-          await store.post(notices.parent, `child:${id}:${epoch}`, nudge, true);
-        await store.markDelivered({ id, epoch }, "", wakeAt);
+          await store.post(notices.parent, `child:${id}:${epoch}:${digest}`, nudge, true);
+        await store.markDelivered({ id, epoch, digest }, "", wakeAt);
       }
       if (notices.own.length === 0) return;
       // A process that only calls `run` has no worker to renew it.
@@ -117,7 +118,7 @@ export class Notifier {
         if (await this.tell(store, lease, notice, notices.hookMs)) taken.push(notice.key);
       const next = taken.length < notices.own.length ? notices.dueAt : notices.others && store.time.earliest();
       const delivered = [...notices.told, ...taken].join(" ");
-      await store.markDelivered({ id, epoch }, delivered, next ? Math.min(next, wakeAt ?? Infinity) : wakeAt);
+      await store.markDelivered({ id, epoch, digest }, delivered, next ? Math.min(next, wakeAt ?? Infinity) : wakeAt);
     } catch (thrown) {
       this.deps.log({
         level: "warn",

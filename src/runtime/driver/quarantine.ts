@@ -29,7 +29,7 @@ export async function quarantine(
     // A run that is due again at once may well go on.
     const notices = left.wakeAt === now ? undefined : notifier.noticesOfUnread(lease, left, now);
     const { kind } = await store.release(lease, head, withNotices(left, notices));
-    if (notices && kind === "stored") await notifier.deliver(lease, notices, left.wakeAt);
+    if (notices && kind === "stored") await notifier.deliver(lease, head, notices, left.wakeAt);
   };
   const nudge = async (run: string | null): Promise<unknown> =>
     run !== null && store.post(run, `unread:${id}`, { kind: "nudge" }, run !== id);

@@ -12,6 +12,7 @@ import type {
   LoadPage,
   NewRun,
   Release,
+  Released,
   ScheduleRow,
   Store,
   StoreState,
@@ -144,8 +145,8 @@ export class StoreClient {
     return "row" in claim ? { ...claim, row: rowOf(claim.row) } : claim;
   }
 
-  markDelivered({ id, epoch }: Lease, delivered: string, wakeAt: number | null): Promise<void> {
-    return this.connection.markDelivered({ id: this.addressOf(id), epoch }, delivered, wakeAt);
+  markDelivered(lease: Released, delivered: string, wakeAt: number | null): Promise<void> {
+    return this.connection.markDelivered({ ...lease, id: this.addressOf(lease.id) }, delivered, wakeAt);
   }
 
   erase(id: string, { parent = null, ...options }: Erasure = {}): Promise<boolean> {

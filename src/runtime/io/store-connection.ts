@@ -19,6 +19,7 @@ import type {
   NoticeKind,
   Place,
   Presence,
+  Released,
   ScheduleChange,
   ScheduleRange,
   SentDelta,
@@ -35,6 +36,7 @@ import { idOf } from "../../util/address.ts";
 import { type Clock, sleep } from "../../util/clock.ts";
 import { KeelsonError, type Reason } from "../../util/errors.ts";
 import { SizedCache } from "../../util/sized-cache.ts";
+import { LeaseLost } from "../errors.ts";
 import { faultOf, type Log } from "../log.ts";
 import { Batcher } from "./batcher.ts";
 import { expectNotMoving, expectOpen, KnownState } from "./known-state.ts";
@@ -247,7 +249,7 @@ export class StoreConnection {
     return this.write(() => this.store.announce(presence));
   }
 
-  markDelivered(lease: Lease, delivered: string, wakeAt: number | null): Promise<void> {
+  markDelivered(lease: Released, delivered: string, wakeAt: number | null): Promise<void> {
     return this.write(() => this.store.markDelivered(lease, delivered, wakeAt));
   }
 
@@ -324,7 +326,7 @@ export class StoreConnection {
         return await operation();
       } catch (thrown) {
         const lasting = thrown instanceof KeelsonError && thrown.code !== "STORE_UNAVAILABLE";
-        if (lasting || this.clock.monotonic() + delayMs > end) throw thrown;
+        if (lasting || thrown instanceof LeaseLost || this.clock.monotonic() + delayMs > end) throw thrown;
       }
       await sleep(this.clock, delayMs);
     }

@@ -336,7 +336,7 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
     markDelivered: (lease, delivered, wakeAt) =>
       write(() => {
         const run = tables.find(lease.id);
-        if (typeof run === "string") return;
+        if (typeof run === "string" || (lease.digest !== undefined && lease.digest !== run.row.head.digest)) return;
         const after = markedDelivered(run, lease, delivered, wakeAt);
         tables.update(run, after);
         if (after.row.wakeAt !== null && after.row.wakeAt !== run.row.wakeAt) tables.hint(lease.id);

@@ -273,8 +273,8 @@ export function storeCalls(database: Database, readOnly: boolean, synchronous = 
         [id, fingerprint(key)],
       ),
 
-    async markDelivered({ id, epoch }, delivered, wakeAt) {
-      await write("mark_delivered", id, epoch, delivered, wakeAt);
+    async markDelivered({ id, epoch, digest = null }, delivered, wakeAt) {
+      await write("mark_delivered", id, epoch, delivered, wakeAt, digest);
     },
 
     announce: ({ runtime, agents, format = 0, working, quiet = false, ttlMs, ageMs = 0 }) =>

@@ -139,4 +139,12 @@ export const leaseCases: Cases = {
     await store.markDelivered({ id: "calm", epoch: 1 }, "done", null);
     assert.deepEqual((await kit.claimDue()).ids.sort(), ["moved", "posted", "woken"]);
   },
+
+  async "markDelivered does nothing to a run whose head is not the one that it names"(kit, store) {
+    const row = await kit.park("r", { wakeAt: 1_000 });
+    await store.markDelivered({ ...row, digest: "0".repeat(64) }, "lost", null);
+    has(await kit.row("r"), { delivered: "", wakeAt: 1_000 });
+    await store.markDelivered({ ...row, digest: row.head.digest }, "told", null);
+    has(await kit.row("r"), { delivered: "told", wakeAt: null });
+  },
 };

@@ -103,7 +103,9 @@ BEGIN
   RETURN '"posted"';
 END $$;
 
-CREATE OR REPLACE FUNCTION mark_delivered(run_id text, at_epoch bigint, note text, wake bigint) RETURNS json ${ENTRY} AS $$
+-- A 0.1.0 process calls the function of this name that has no "at_digest".
+CREATE OR REPLACE FUNCTION mark_delivered(run_id text, at_epoch bigint, note text, wake bigint, at_digest text)
+RETURNS json ${ENTRY} AS $$
 DECLARE r runs;
 BEGIN
   PERFORM flush_on_commit();
@@ -111,7 +113,7 @@ BEGIN
     delivered = note,
     wake_at = CASE WHEN epoch = at_epoch AND lease_until IS NULL AND NOT sealed AND inbox_posted = inbox_read
                         AND on_code IS DISTINCT FROM 'woken' THEN wake ELSE wake_at END
-  WHERE id = run_id AND status IS NOT NULL
+  WHERE id = run_id AND status IS NOT NULL AND head_digest = coalesce(at_digest, head_digest)
   RETURNING * INTO r;
   IF r.wake_at = wake THEN PERFORM hint(run_id); END IF;
   RETURN 'null';
