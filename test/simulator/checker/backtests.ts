@@ -102,6 +102,8 @@ export function exactBacktests(books: Books): Rule {
       if (entry.kind === "facts") run.limit = entry.facts.limit;
       const position = run.entries - commit.entries.length + commit.entries.indexOf(entry);
       if (position < (book.started.fork?.copied ?? 0)) return;
+      // Of two equal calls in one reply, the first goes on from a held one, whichever is dealt with first.
+      for (const call of book.turn) if (!call.told) caseOf(call, book, run);
       const decided = entry.kind === "decision" && !entry.refused;
       if (decided) run.kept = new Set(entry.newer ? [...cases.values()].filter(({ asked }) => asked) : []);
       const sleeps = entry.kind === "paused" || (entry.kind === "transition" && entry.next === "suspend");
