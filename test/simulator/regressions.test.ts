@@ -261,3 +261,27 @@ test("a policy is never shown a dropped call in the shape of its tool's old vers
   expect((await cents.runtime.resume(id)).status).toBe("completed");
   expect(new Set(shown)).toEqual(new Set([500]));
 });
+
+test.each([
+  ["its end", "cancelled"],
+  ["a wait for room under a quota", "blocked"],
+])("deaths before %s do not count against a run afterwards", async (_, status) => {
+  const clock = manualClock();
+  const store = memoryStore({ clock });
+  const agent = payer(() => "paid", { quotas: { calls: { per: "store", max: 1, count: () => 1 } } });
+  const runtime = await openRuntime({ agents: [agent], store, clock, onLog() {} });
+  await runtime.run(agent, "Use the quota up.");
+  const { id } = await runtime.run(agent, "Pay.");
+
+  for (let round = 0; round < 3; round++) {
+    for (let deaths = 0; deaths < 4; deaths++) {
+      await store.claim(id, { leaseMs: 1_000, explicit: false });
+      await clock.advance(1_001);
+    }
+    if (round === 0 && status === "cancelled") await runtime.cancel(id);
+    await runtime.work({ untilIdle: true });
+  }
+
+  const code = status === "blocked" ? "QUOTA_EXCEEDED" : "CANCELLED";
+  expect(await runtime.get(id)).toMatchObject({ status, readable: true, reason: { code } });
+});

@@ -4,6 +4,7 @@ import { isProgress } from "../../core/state/fold.ts";
 import { waitingSince } from "../../core/state/idle-status.ts";
 import type { ControlState } from "../../core/state/run.ts";
 import type { SnapshotTaker, Taken } from "../../core/state/snapshot-taker.ts";
+import { hasEnded } from "../../core/state/status.ts";
 import type { Encoded } from "../../journal/commit.ts";
 import type { Entry } from "../../journal/entry.ts";
 import type { Append, AppendResult } from "../../stores/store.ts";
@@ -140,9 +141,10 @@ export class Committer {
 }
 
 /**
- * A run that its worker has seen through to a wait is not what killed the workers before, so their deaths stop counting.
- * A wait to try the model again shows no such thing, and nor does a run that is only handed on.
+ * A run that its worker has seen through to a wait or to its end is not what killed the workers before, so their deaths stop
+ * counting. A wait to try the model again shows no such thing, and nor does a run that is only handed on.
  */
-function comesToRest({ retry }: ControlState, { status, wakeAt }: ReleasePlan, now: number): boolean {
-  return ["waiting", "uncertain", "suspended"].includes(status) && !retry && (wakeAt ?? Infinity) > now;
+function comesToRest({ retry, blocked }: ControlState, { status, wakeAt }: ReleasePlan, now: number): boolean {
+  const waits = ["waiting", "uncertain", "suspended"].includes(status) || blocked?.needs !== undefined;
+  return hasEnded(status) || (waits && !retry && (wakeAt ?? Infinity) > now);
 }
