@@ -141,4 +141,16 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     seed: 3,
     edits: [["runtime/driver/children.ts", "{ ...child, parentDigest: parent.head.digest }", "child"]],
   },
+  {
+    name: "drive a run under a claim that a failover has lost",
+    rules: ["P1"],
+    seed: 3,
+    edits: [["runtime/driver/drive-run.ts", " || loaded.row.createdAt !== lease.row.createdAt", ""]],
+  },
+  {
+    name: "settle an attempt by word of one that a failover has lost",
+    rules: ["P1"],
+    seed: 13,
+    edits: [["core/state/inbox-item.ts", "(sentAt ?? intent.now) !== intent.now", "false"]],
+  },
 ];

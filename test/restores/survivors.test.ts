@@ -6,7 +6,6 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { restorableStore } from "../../src/stores/memory/index.ts";
 import { openRuntime } from "../support/runtimes.ts";
-import { bank } from "./bank.ts";
 
 const clerk = defineAgent({ name: "clerk", model: scriptedModel(["Done."]) });
 const desk = defineAgent({
@@ -76,55 +75,4 @@ test("a lost end that was told does not take the wake time of a run that was sta
   }
   await (await open(store, [agent], { onEnded })).run(agent, "Go.", { id: "r" });
   expect((await store.load("r")).row).toMatchObject({ status: "waiting", epoch: 1, wakeAt: expect.any(Number) });
-});
-
-test("a lost claim does not hold a run that was started again and has the same epoch", async () => {
-  const { paid, plain, open } = bank();
-  const { store, backUp } = restorableStore();
-  const empty = backUp();
-  const other = await open(store);
-  await other.run(plain, "A");
-  await other.start(plain, "A", { id: "r" });
-  let claims = 0;
-  async function claim(...args) {
-    const answer = await store.claim(...args);
-    if (claims++ > 0) return answer;
-    empty({ quiet: true });
-    await nextMillisecond();
-    await other.start(plain, "A", { id: "r" });
-    await store.claim("r", { leaseMs: 60_000, explicit: false });
-    return answer;
-  }
-  const { status } = await (await open({ ...store, claim })).resume("r");
-  expect([status, paid]).toEqual(["running", ["A"]]);
-});
-
-test("word that a lost attempt did nothing does not settle the attempt that took its number", async () => {
-  const { store, backUp } = restorableStore();
-  let [sent, paid, rollBack, latePost] = [0, 0, undefined, undefined];
-  function execute() {
-    if (sent++ > 0) return ++paid;
-    rollBack({ quiet: true });
-    throw new RetryLater({ afterMs: 1 });
-  }
-  const pay = defineTool({ description: "Pays", inputSchema: z.object({}), execute });
-  const model = scriptedModel(({ turn }) => (turn === 0 ? { calls: [{ tool: "pay", input: {} }] } : "Done."));
-  const agent = defineAgent({ name: "a", model, tools: { pay } });
-  async function post(...args) {
-    latePost ??= () => store.post(...args);
-    return "posted";
-  }
-  // The second attempt pays, and its process stores nothing more.
-  const append = (appends) => store.append(appends.map((each) => (paid > 0 ? { ...each, epoch: -1 } : each)));
-  const cutOff = await open({ ...store, post, append }, [agent]);
-  const runtime = await open(store, [agent]);
-  await runtime.start(agent, "Pay.", { id: "r" });
-  rollBack = backUp();
-  await cutOff.resume("r");
-  await nextMillisecond();
-  await runtime.confirmRestore({ runs: ["r"] });
-  await cutOff.resume("r");
-  await store.renew([(await store.load("r")).row], 0);
-  await latePost();
-  expect([(await runtime.resume("r")).status, paid]).toEqual(["uncertain", 1]);
 });

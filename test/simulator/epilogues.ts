@@ -10,13 +10,16 @@ import {
   type Store,
   type ToolContext,
 } from "../../src/index.ts";
-import { restorableStore } from "../../src/stores/memory/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
 /** An agent that pays the next of `payees` in each run. */
-function payer(payees: string[], execute: (input: { to: string }, context: ToolContext) => unknown, asks = false) {
+export function payer(
+  payees: string[],
+  execute: (input: { to: string }, context: ToolContext) => unknown,
+  asks = false,
+) {
   const inputSchema = z.object({ to: z.string() });
   const pay = defineTool({ description: "Pays", inputSchema, key: ({ to }) => to, timeoutMs: 5, execute });
   return defineAgent({
@@ -99,39 +102,4 @@ export async function tellOfQueue(world: World, concurrency: number) {
   for (const priority of PRIORITIES) await runtime.start(agent, "Pay.", { id: `at${priority}`, priority });
   await runtime.work({ concurrency, untilIdle: true });
   world.record({ kind: "queue", concurrency, mostBusy, begun });
-}
-
-/**
- * The store fails over while a child is being made, and loses the parent's Intent or the whole parent. The parent's worker lives
- * on, and its request reaches the new server. The model then asks for another task.
- */
-export async function tellOfFailover(world: World, lost: "Intent" | "parent") {
-  const { clock } = new Process(world, "survivor", undefined, true);
-  const { store, backUp } = restorableStore({ clock, secret: "simulated" });
-  const tasks = ["lost", "kept"];
-  const clerk = defineAgent({ name: "clerk", model: scriptedModel(["Done."]) });
-  const desk = defineAgent({
-    name: "desk",
-    model: scriptedModel(({ turn }) =>
-      turn === 0 ? { calls: [{ tool: "clerk", input: { task: tasks.shift() } }] } : "Done.",
-    ),
-    tools: { clerk: clerk.asTool() },
-  });
-  let putBack: ReturnType<typeof backUp> | undefined = backUp();
-  const create: Store["create"] = (runs) => {
-    if (runs[0].parent === null) return store.create(runs);
-    putBack?.({ quiet: true });
-    putBack = undefined;
-    return store.create(runs);
-  };
-  await using runtime = await createRuntime({ agents: [desk], store: { ...store, create }, clock, onLog() {} });
-  await runtime.start(desk, "Go.", { id: "r" });
-  if (lost === "Intent") putBack = backUp();
-  for (let deliveries = 2; deliveries > 0; deliveries--) {
-    await runtime.work({ untilIdle: true });
-    await world.sleep(10);
-    await runtime.start(desk, "Go.", { id: "r" });
-  }
-  const { runs } = await runtime.list();
-  world.record({ kind: "failed over", runs: runs.map(({ task, status }) => `${task} ${status}`).sort() });
 }

@@ -12,7 +12,7 @@ import {
   checkTenants,
   type Failure,
 } from "./checker/index.ts";
-import { tellOfFailover, tellOfFirstTenant, tellOfQueue, tellOfReplay } from "./epilogues.ts";
+import { tellOfFirstTenant, tellOfQueue, tellOfReplay } from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { ForksStory } from "./forks/story.ts";
@@ -22,6 +22,7 @@ import { SECRET } from "./outside.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
 import { tellOfSchedules } from "./schedules.ts";
 import { Story, Stuck } from "./story.ts";
+import { tellOfLostAttempt, tellOfLostClaim, tellOfLostParent } from "./survivors.ts";
 import { TenantsStory } from "./tenants/story.ts";
 import { World } from "./world.ts";
 
@@ -72,7 +73,8 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfForgery(world);
     await tellOfReplay(world, seed % 20 === 3 ? "approval" : "resolution");
     await tellOfFirstTenant(world, seed % 20 === 3);
-    await tellOfFailover(world, seed % 20 === 3 ? "parent" : "Intent");
+    await tellOfLostParent(world, seed % 20 === 3 ? "parent" : "Intent");
+    await (seed % 20 === 3 ? tellOfLostClaim : tellOfLostAttempt)(world);
     if (seed % 50 === 3) await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());

@@ -51,3 +51,13 @@ export function noStrayChildren(): Rule {
     },
   };
 }
+
+export function harmlessSurvivors(): Rule {
+  return {
+    name: "P1",
+    fact(fact) {
+      if (fact.kind !== "survived") return;
+      must(fact.paid === 1, () => `a payment was made ${fact.paid} times after a failover lost one ${fact.lost}`);
+    },
+  };
+}

@@ -8,7 +8,7 @@ import { oneHistory } from "./chains.ts";
 import { chargedFirst } from "./charges.ts";
 import { writesInTime } from "./deadlines.ts";
 import { storedDecisions } from "./decisions.ts";
-import { boundAnswers, noStrayChildren, orderlyQueues, untenantedWrites } from "./epilogues.ts";
+import { boundAnswers, harmlessSurvivors, noStrayChildren, orderlyQueues, untenantedWrites } from "./epilogues.ts";
 import { freshEvidence } from "./evidence.ts";
 import { FAN_OUT_RULES } from "./fan-out.ts";
 import { noForgery } from "./forgery.ts";
@@ -50,6 +50,7 @@ const RULES = [
     untenantedWrites,
     orderlyQueues,
     noStrayChildren,
+    harmlessSurvivors,
     storedDecisions,
     replayedFirst,
     chargedFirst,

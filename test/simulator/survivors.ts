@@ -1,0 +1,100 @@
+// Epilogues in which a process outlives a lossy failover, so that a request from the lost history reaches the new server.
+
+import { type Agent, createRuntime, defineAgent, RetryLater, type Store } from "../../src/index.ts";
+import { restorableStore } from "../../src/stores/memory/index.ts";
+import { scriptedModel } from "../../src/testing/scripted-model.ts";
+import { payer } from "./epilogues.ts";
+import { Process } from "./process.ts";
+import type { World } from "./world.ts";
+
+function survivor(world: World) {
+  const { clock } = new Process(world, "survivor", undefined, true);
+  const { store, backUp } = restorableStore({ clock, secret: "simulated" });
+  const open = (agent: Agent, methods: Partial<Store> = {}) =>
+    createRuntime({ agents: [agent], store: { ...store, ...methods }, clock, onLog() {} });
+  return { store, backUp, open };
+}
+
+/** While a child is being made, the store loses its Intent or its whole parent. The model then asks for another task. */
+export async function tellOfLostParent(world: World, lost: "Intent" | "parent") {
+  const { store, backUp, open } = survivor(world);
+  const tasks = ["lost", "kept"];
+  const clerk = defineAgent({ name: "clerk", model: scriptedModel(["Done."]) });
+  const desk = defineAgent({
+    name: "desk",
+    model: scriptedModel(({ turn }) =>
+      turn === 0 ? { calls: [{ tool: "clerk", input: { task: tasks.shift() } }] } : "Done.",
+    ),
+    tools: { clerk: clerk.asTool() },
+  });
+  let putBack: ReturnType<typeof backUp> | undefined = backUp();
+  const create: Store["create"] = (runs) => {
+    if (runs[0].parent === null) return store.create(runs);
+    putBack?.({ quiet: true });
+    putBack = undefined;
+    return store.create(runs);
+  };
+  await using runtime = await open(desk, { create });
+  await runtime.start(desk, "Go.", { id: "r" });
+  if (lost === "Intent") putBack = backUp();
+  for (let deliveries = 2; deliveries > 0; deliveries--) {
+    await runtime.work({ untilIdle: true });
+    await world.sleep(10);
+    await runtime.start(desk, "Go.", { id: "r" });
+  }
+  const { runs } = await runtime.list();
+  world.record({ kind: "failed over", runs: runs.map(({ task, status }) => `${task} ${status}`).sort() });
+}
+
+/** A claim's answer is slow. Meanwhile the store loses a payment and the run, which is started again and reaches the same epoch. */
+export async function tellOfLostClaim(world: World) {
+  const { store, backUp, open } = survivor(world);
+  let [paid, claims] = [0, 0];
+  const agent = payer(["same", "same"], () => ++paid);
+  const empty = backUp();
+  await using other = await open(agent);
+  await other.run(agent, "Pay.", { id: "first" });
+  await other.start(agent, "Pay.", { id: "r" });
+  const claim: Store["claim"] = async (...args) => {
+    const answer = await store.claim(...args);
+    if (claims++ > 0) return answer;
+    empty({ quiet: true });
+    await world.sleep(10);
+    await other.start(agent, "Pay.", { id: "r" });
+    await store.claim("r", { leaseMs: 60_000, explicit: false });
+    return answer;
+  };
+  await using slow = await open(agent, { claim });
+  await slow.resume("r");
+  world.record({ kind: "survived", lost: "claim", paid });
+}
+
+/** A lost attempt did nothing, and word of that is slow. The next has the same number and key, pays, and loses its worker. */
+export async function tellOfLostAttempt(world: World) {
+  const { store, backUp, open } = survivor(world);
+  let [sent, paid] = [0, 0];
+  let latePost: (() => Promise<unknown>) | undefined;
+  const agent = payer(["same", "same"], () => {
+    if (sent++ > 0) return ++paid;
+    putBack({ quiet: true });
+    throw new RetryLater({ afterMs: 1 });
+  });
+  await using cutOff = await open(agent, {
+    async post(...args) {
+      latePost ??= () => store.post(...args);
+      return "posted";
+    },
+    append: (appends) => store.append(appends.map((each) => (paid > 0 ? { ...each, epoch: -1 } : each))),
+  });
+  await using runtime = await open(agent);
+  await runtime.start(agent, "Pay.", { id: "r" });
+  const putBack = backUp();
+  await cutOff.resume("r");
+  await world.sleep(10);
+  await runtime.confirmRestore({ runs: ["r"] });
+  await cutOff.resume("r");
+  await store.renew((await store.list({ limit: 1 })).rows, 0);
+  await latePost?.();
+  await runtime.resume("r");
+  world.record({ kind: "survived", lost: "attempt", paid });
+}
