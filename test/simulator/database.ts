@@ -12,6 +12,7 @@ import { type RestorableStore, restorableStore } from "../../src/stores/memory/i
 import { Copies } from "./copies.ts";
 import { Damage } from "./damage.ts";
 import { never, type Process } from "./process.ts";
+import type { Release } from "./releases.ts";
 import type { World } from "./world.ts";
 
 type Method = Exclude<keyof Store, "under" | "texts" | "rewrite" | "compact" | "watch" | "close">;
@@ -56,8 +57,8 @@ export class Database {
   readonly deadlines = new Map<string, number>();
   /** The top run of each run. */
   readonly families = new Map<string, string>();
-  /** The runs whose latest commit landed after its sender had died. */
-  readonly leftByTheDead = new Set<string>();
+  /** The release that made a run's latest commit, if its sender was dead by then or was a function. Their going wakes nothing. */
+  readonly leftQuietly = new Map<string, Release | undefined>();
   downUntil = 0;
   /** The run whose commits kill the holder that loads them. */
   poisoned: string | undefined;
@@ -263,8 +264,8 @@ export class Database {
     for (const { revision } of commit.entries)
       if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
     this.stored.add(digest);
-    if (by.dead) this.leftByTheDead.add(run);
-    else this.leftByTheDead.delete(run);
+    if (by.dead || by.deadline !== undefined) this.leftQuietly.set(run, by.release);
+    else this.leftQuietly.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
     this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });
     this.onCommit(run, commit);

@@ -362,9 +362,6 @@ export class Story {
       await people.extend({ id, ...rest } as Run);
     } else if (status === "blocked" && reason?.code === "MIGRATION_MISSING" && this.fleet.release.pay !== "2") {
       this.deploy({ ...this.fleet.release, pay: "2" });
-    } else if (status === "blocked" && reason?.code === "DOWNGRADE_REFUSED" && database.leftByTheDead.delete(id)) {
-      // A deploy wakes no leased run, and a dead worker's release may land after the deploy.
-      await people.resume(id);
     } else if (
       status === "blocked" &&
       /^(RECOVERY_LOOP|NO_PROGRESS|MODEL_|REPLY_|MIGRATION_FAILED|STAGE_FAILED|CONTEXT_OVERFLOW)/.test(
@@ -380,8 +377,16 @@ export class Story {
       // A worker that is asked to try again must get as far as a resume.
       const asks = rest.readable && /^(REPLY_|RECOVERY_LOOP|NO_PROGRESS)/.test(reason?.code ?? "");
       await (asks ? people.retry(id) : people.resume(id));
+    } else if (status === "blocked" && this.missedDeploy(id)) {
+      await people.resume(id);
     } else return false;
     return true;
+  }
+
+  /** Older code blocked it after the deploy that would have woken it, and then went without waking it again. */
+  private missedDeploy(id: string) {
+    const { leftQuietly } = this.database;
+    return leftQuietly.get(id) !== this.fleet.release && leftQuietly.delete(id);
   }
 
   private async view(id: string) {
