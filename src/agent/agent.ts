@@ -52,7 +52,8 @@ export function defineAgent<
       Facts,
       Context,
       From,
-      Initial,
+      // A stage that is written above `initialize` fixes `Initial` as never, so the schema's type must do as well.
+      Initial | NoInfer<Frozen<Or<StateSchema, never>>>,
       Reduced,
       Received
     >,

@@ -227,6 +227,19 @@ const stateful = { name: "wrong", model, tools: { refund }, stateSchema: State }
 const initialize = () => ({ refundedCents: 0, tier: "gold" as const, orders: [] });
 // @ts-expect-error Not one of the enum's values.
 defineAgent({ ...stateful, initialize: () => ({ refundedCents: 0, tier: "silver", orders: [] }) });
+// With a schema, stages may be written above an `initialize` that reads its input.
+defineAgent({
+  ...stateful,
+  policy: { version: "1", authorize: ({ state }) => (state.tier === "gold" ? allow() : ask("not gold")) },
+  observe: ({ state }) => ({ instructions: state.orders.join() }),
+  initialize: ({ task }) => ({ refundedCents: 0, tier: "gold", orders: [task] }),
+});
+defineAgent({
+  ...stateful,
+  observe: ({ state }) => ({ instructions: state.orders.join() }),
+  // @ts-expect-error The state is still checked there.
+  initialize: ({ task }) => ({ refundedCents: 0, tier: "silver", orders: [task] }),
+});
 // @ts-expect-error A field is missing.
 defineAgent({ ...stateful, initialize: ({ task }) => ({ tier: "gold", orders: [task] }) });
 defineAgent({
