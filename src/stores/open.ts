@@ -1,6 +1,7 @@
 import type { Clock } from "../util/clock.ts";
 import { KeelsonError } from "../util/errors.ts";
 import { memoryStore } from "./memory/index.ts";
+import { checkStoreOptions } from "./options.ts";
 import type { PostgresOptions, PostgresPool } from "./postgres/index.ts";
 import { sqliteStore } from "./sqlite/index.ts";
 import type { Store } from "./store.ts";
@@ -21,6 +22,8 @@ export type OpenStoreOptions = OpenOptions & ClockOption & Pick<PostgresOptions,
 
 /** Opens a SQLite path, a `postgres://` or `postgresql://` URL, or `:memory:`. */
 export async function openStore(location: string, options: OpenStoreOptions = {}): Promise<Store> {
+  if (typeof location !== "string") throw refusal("is not text");
+  checkStoreOptions("openStore", options);
   if (location === ":memory:") return memoryStore(options);
   if (/^postgres(ql)?:/i.test(location)) return postgresStore(location, options);
   if (location.trim() === "") throw refusal("is empty");

@@ -2,7 +2,9 @@ import { cpSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { openStore } from "../../src/stores/open.ts";
+import { memoryStore } from "../../src/stores/memory/index.ts";
+import { openStore, postgresStore } from "../../src/stores/open.ts";
+import { sqliteStore } from "../../src/stores/sqlite/index.ts";
 import { freePort } from "../support/postgres.ts";
 import { scratchPath } from "../support/scratch.ts";
 import { expectDiscreetFault, inProcess } from "./support.ts";
@@ -21,6 +23,30 @@ test.each([
   `postgres://me:${SECRET}@${server}/db?schema=pg_catalog`,
 ])("a PostgreSQL URL that cannot be used is refused without its password (%#)", async (url) => {
   await expectDiscreetFault(openStore(url), "INVALID_STORE_LOCATION", SECRET);
+});
+
+test("a location of the wrong type, such as a variable that is not set, is refused with a code", async () => {
+  for (const open of [openStore, sqliteStore, postgresStore]) {
+    for (const location of [undefined, null, 5, { connectionString: `postgres://me:${SECRET}@${server}/db` }]) {
+      await expectDiscreetFault(open(location as never), "INVALID_STORE_LOCATION", SECRET);
+    }
+  }
+});
+
+test("a wrong option is refused before the store is opened", async () => {
+  const path = scratchPath();
+  const openers = [
+    (options) => openStore(path, options),
+    (options) => sqliteStore(path, options),
+    (options) => postgresStore(`postgres://${server}/db`, options),
+    async (options) => memoryStore(options),
+  ];
+  for (const open of openers) {
+    for (const options of [{ readonly: true }, { shema: "agents" }, { create: "false" }, null]) {
+      await expect(open(options)).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
+    }
+  }
+  expect(readdirSync(dirname(path))).toEqual([]);
 });
 
 test("a mistyped connection string does not become a SQLite file", async () => {

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { systemClock } from "../../util/clock.ts";
 import { embeddedStore } from "../embedded/store.ts";
 import type { ClockOption } from "../open.ts";
+import { checkStoreOptions } from "../options.ts";
 import { newState } from "../state.ts";
 import type { Store } from "../store.ts";
 import { type Data, memoryTables } from "./tables.ts";
@@ -16,6 +17,7 @@ export type MemoryOptions = ClockOption & {
  * Closing it keeps its runs, so that one runtime after another can use it.
  */
 export function memoryStore(options: MemoryOptions = {}): Store {
+  checkStoreOptions("memoryStore", options);
   return restorableStore(options).store;
 }
 

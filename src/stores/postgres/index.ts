@@ -1,10 +1,12 @@
+import { KeelsonError } from "../../util/errors.ts";
 import type { OpenOptions } from "../open.ts";
+import { checkStoreOptions } from "../options.ts";
 import type { Store } from "../store.ts";
 import { Watchers } from "../watchers.ts";
 import { Database } from "./database.ts";
 import { listen } from "./listener.ts";
 import { checkedSchema, isSynchronous, parseUrl } from "./location.ts";
-import { createPool, guarded, type PostgresPool } from "./pool.ts";
+import { createPool, guarded, isPool, type PostgresPool } from "./pool.ts";
 import { prepareSchema } from "./schema.ts";
 import { schema1Calls } from "./schema-1.ts";
 import { storeCalls } from "./store.ts";
@@ -23,7 +25,14 @@ export type PostgresOptions = OpenOptions & {
 
 /** A store that workers on many machines may share. Takes a URL, or a `pg.Pool` that stays the caller's to end. */
 export async function postgresStore(source: string | PostgresPool, options: PostgresOptions = {}): Promise<Store> {
+  checkStoreOptions("postgresStore", options);
   if (typeof source !== "string") {
+    if (!isPool(source)) {
+      throw new KeelsonError(
+        "INVALID_STORE_LOCATION",
+        "The store's location is neither text nor a pool. Give postgresStore a postgres:// URL, or the pg.Pool itself.",
+      );
+    }
     const synchronous = isSynchronous(options.failover);
     const database = new Database(
       guarded(source, { prepares: false }),

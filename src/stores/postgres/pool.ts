@@ -14,6 +14,10 @@ export interface PostgresPool {
   off(event: "error", listener: (error: Error) => void): unknown;
 }
 
+export function isPool(value: Partial<PostgresPool> | null | undefined): boolean {
+  return [value?.query, value?.on, value?.off].every((method) => typeof method === "function");
+}
+
 const CONNECT_TIMEOUT_MS = 10_000;
 export const ANSWER_TIMEOUT_MS = 30_000;
 

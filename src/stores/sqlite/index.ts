@@ -1,7 +1,9 @@
 import { resolve } from "node:path";
 import { systemClock } from "../../util/clock.ts";
+import { KeelsonError } from "../../util/errors.ts";
 import { embeddedStore } from "../embedded/store.ts";
 import type { ClockOption, OpenOptions } from "../open.ts";
+import { checkStoreOptions } from "../options.ts";
 import type { Store } from "../store.ts";
 import { whenFree } from "./busy.ts";
 import { Connection } from "./connection.ts";
@@ -17,6 +19,13 @@ export type SqliteOptions = OpenOptions & ClockOption;
 
 /** A store in one file on a local disk, which any number of processes on that machine may share. */
 export async function sqliteStore(path: string, options: SqliteOptions = {}): Promise<Store> {
+  if (typeof path !== "string") {
+    throw new KeelsonError(
+      "INVALID_STORE_LOCATION",
+      "The store's location is not text. Give sqliteStore the path of a file.",
+    );
+  }
+  checkStoreOptions("sqliteStore", options);
   const { clock = systemClock, create = true, readOnly = false } = options;
   // An absolute path also keeps SQLite from reading the name as a URI or as a temporary database.
   const file = resolve(path);
