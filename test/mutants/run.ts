@@ -39,6 +39,10 @@ async function catchMutant(copy: Copy, mutant: Mutant) {
 }
 
 const chosen = MUTANTS.filter(({ name }) => name.includes(process.argv[2] ?? ""));
+if (chosen.length === 0) {
+  console.error(`No mutant has "${process.argv[2]}" in its name. The names are in test/mutants.`);
+  process.exit(2);
+}
 const waiting = [...chosen];
 /** The seed that caught each mutant. */
 const catches: number[] = [];

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { deedOf, WRITES } from "../releases.ts";
 import { START } from "../world.ts";
 import { type Book, type Books, type Call, callAt, callOf, must, type Of, type Rule } from "./books.ts";
@@ -50,7 +51,8 @@ export function stableKeys(books: Books): Rule {
   function settled(call: Call) {
     const key = call.intents[0]?.idempotencyKey;
     if (!key || !written.has(call)) return;
-    spent.add(key);
+    // A call that was migrated between attempts keeps its key, and raises the count of its new input alone.
+    if (isDeepStrictEqual(call.intents[0].input, call.intents.at(-1)?.input)) spent.add(key);
     open.delete(written.get(call) as string);
   }
 

@@ -20,7 +20,6 @@ export function writesOnce(books: Books): Rule {
   /** All that a ledger shows, with the effects whose dispatch a restore has wiped out. */
   const ledger: FactOf<"effect">[] = [];
   const askedAt = new Map<string, number>();
-  const endedAt = new Map<string, number>();
   const warned = new Set<string>();
   /** The calls whose late success reached the inbox, each with its earliest such attempt. */
   const toldLate = new Map<string, number>();
@@ -106,10 +105,8 @@ export function writesOnce(books: Books): Rule {
       must(!heeded || happened || !recording, () => `${op} happened, and ${run} ended without recording it`);
       must(effect || !happened, () => `${op} is recorded as done, and never happened`);
       const place = `${run} ${call.turn} ${call.intents[0]?.call}`;
-      // An earlier attempt that lands after the run has ended, on the last one's result, has no inbox to reach.
-      const inTime = own.filter(({ time }) => time <= (endedAt.get(run) ?? Infinity));
-      const onlyLogged = inTime.length === 1 && toldLate.get(place) === call.intents.length;
-      const wrong = (own.length > 1 && !onlyLogged) || !happened;
+      // Word of the last attempt is its result. Of an earlier one, a run knows only if word reached its inbox.
+      const wrong = (own.length > 1 && toldLate.get(place) !== call.intents.length) || !happened;
       must(!wrong || !toldLate.has(place) || call.late || !recording, () => `nobody was shown that ${op} landed late`);
       if (!happened) continue;
       cents += effect?.cents ?? 0;
@@ -161,8 +158,6 @@ export function writesOnce(books: Books): Rule {
       if (fact.kind === "effect" && !fact.replayed) landed({ ...fact, attempt });
     },
     entry(entry, book, { run, by, time }) {
-      const ends = entry.kind === "transition" && (entry.next === "complete" || entry.next === "fail");
-      if (ends || entry.kind === "cancelled") endedAt.set(run, time);
       if (entry.kind === "asked") askedAt.set(entry.pending, time);
       if (entry.kind === "refused" && entry.code === "REPEATED") {
         const { op, planner } = callOf(book, entry);
