@@ -20,6 +20,7 @@ export function writesOnce(books: Books): Rule {
   /** All that a ledger shows, with the effects whose dispatch a restore has wiped out. */
   const ledger: FactOf<"effect">[] = [];
   const askedAt = new Map<string, number>();
+  const settledAt = new Map<Call, number>();
   const warned = new Set<string>();
   /** The calls whose late success reached the inbox, each with its earliest such attempt. */
   const toldLate = new Map<string, number>();
@@ -54,7 +55,10 @@ export function writesOnce(books: Books): Rule {
     const made =
       named &&
       books.of(named.runId).calls.some((call) => (call.happened || call.late) && effectOf(call)?.deed === deed);
-    return made && (askedAt.get(approval) ?? 0) >= earlier.time;
+    const asked = askedAt.get(approval) ?? 0;
+    // A ledger answers by key, so its yes to one attempt also settles another that is still on its way.
+    const counted = earlier.run === named?.runId && (settledAt.get(earlier.attempt.call) ?? Infinity) <= asked;
+    return made && (asked >= earlier.time || counted);
   }
 
   function landed(effect: Effect) {
@@ -166,6 +170,7 @@ export function writesOnce(books: Books): Rule {
       }
       if (entry.kind === "asked" && !entry.again) firstAsked(callOf(book, entry), book);
       if (entry.kind === "intent") grants.set(entry.grant, { book, call: callOf(book, entry), intent: entry });
+      if (entry.kind === "observed" && entry.error === undefined) settledAt.set(callOf(book, entry), time);
       if (entry.kind === "observed") childEnded(entry, callOf(book, entry));
       if (entry.kind !== "absent") return;
       const call = callOf(book, entry);
