@@ -43,7 +43,10 @@ export function storedDecisions(books: Books): Rule {
       if (entry.decision !== "RESUME_PENDING_INTENT") renewed.delete(book);
       return;
     }
-    const rest = commit.entries.slice(commit.entries.indexOf(entry));
+    // An answer may come while the refusal is being stored, and let another decision through in the same commit.
+    const after = commit.entries.slice(commit.entries.indexOf(entry) + 1);
+    const next = after.findIndex(({ kind }) => kind === "decision");
+    const rest = next < 0 ? after : after.slice(0, next);
     const changed = entry.revision || rest.some(({ kind }) => ["handoff", "migrated", "refused"].includes(kind));
     must(!changed, () => `a refused decision changed ${run}`);
   }
