@@ -261,8 +261,11 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly mark?: Mark | null;
   /** For a fork. It is added only while this run, of an earlier batch, is in the store, since the family's records may go with that. */
   readonly original?: string;
-  /** For a child. It is added only while its parent's head has this digest, since a restore may have lost the Intent for it. */
-  readonly parentDigest?: string;
+  /**
+   * For a child. It is added only while its parent has this epoch and this head. A later holder may have ended the parent
+   * without seeing the child, and a restore may have lost the Intent for it.
+   */
+  readonly parentAt?: { readonly epoch: number; readonly digest: string };
   /** For an import. They are recorded only if the run is added. */
   readonly pastWrites?: readonly PastWrite[];
   /** What its commits have spent. It is added to its tenant's usage only if the run is added. */

@@ -139,7 +139,13 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     name: "make a child whose Intent a failover has lost",
     rules: ["P4"],
     seed: 3,
-    edits: [["runtime/driver/children.ts", "{ ...child, parentDigest: parent.head.digest }", "child"]],
+    edits: [
+      [
+        "runtime/driver/children.ts",
+        "{ ...child, parentAt: { epoch: lease.epoch, digest: run.head.digest } }",
+        "child",
+      ],
+    ],
   },
   {
     name: "drive a run under a claim that a failover has lost",

@@ -141,6 +141,22 @@ test("a cancel reaches the children of a run that is damaged just as it is poste
   expect((await runtime.get(children[0])).status).toBe("cancelled");
 });
 
+test("a frozen parent that is cancelled unread leaves no child behind when it thaws", async () => {
+  const [{ store, damaged }, lead] = [damageable(), leadOf(payer(() => "paid"))];
+  const other = await openRuntime({ store, onLog() {} });
+  const create: Store["create"] = async (runs) => {
+    if (runs[0].parent === null) return store.create(runs);
+    await store.renew([{ id: "top", epoch: 1 }], 0);
+    damaged.add("top");
+    await other.cancel("top");
+    return store.create(runs);
+  };
+  const frozen = await openRuntime({ agents: [lead], store: { ...store, create }, onLog() {} });
+  await frozen.run(lead, "Go.", { id: "top" });
+
+  expect((await other.list()).runs.map(({ id, status }) => [id, status])).toEqual([["top", "cancelled"]]);
+});
+
 test.each([
   { operator: "has not confirmed", lossless: false },
   { operator: "has cleared the mark", lossless: true },

@@ -142,15 +142,15 @@ async function create(deps: ChildDeps, parent: Parent, call: Call, child: Child)
   } catch (thrown) {
     return notStarted(messageOf(thrown));
   }
-  await add(deps, run, { ...first.stored, mark: parent.lease.row.mark, start: { status: "ready", due: false } });
+  await add(deps, parent, { ...first.stored, mark: parent.lease.row.mark, start: { status: "ready", due: false } });
   // That is how a deletion is noticed.
   if (call.independent) await deps.leases.renew([parent.lease]);
   return tendChild(deps, parent, call);
 }
 
-/** Only the parent's holder moves its head. If the store has another, that is someone else, or it has lost this history. */
-async function add({ store }: ChildDeps, parent: RunState, child: NewRun): Promise<void> {
-  const { created } = await store.create({ ...child, parentDigest: parent.head.digest });
+/** The store refuses the child of a holder that has been replaced, or whose history it has lost. */
+async function add({ store }: ChildDeps, { lease, run }: Parent, child: NewRun): Promise<void> {
+  const { created } = await store.create({ ...child, parentAt: { epoch: lease.epoch, digest: run.head.digest } });
   if (!created && (await store.load(child.id, NO_COMMITS)) === "missing") throw new LeaseLost();
 }
 
@@ -168,7 +168,7 @@ function budgetOf(
   return capped || agent.has.prices ? budget : unpriced;
 }
 
-/** The earlier holder's call to create the child may still land. A placeholder, already cancelled, takes its id first. */
+/** The earlier holder never made the child. A placeholder, already cancelled, takes its id, so that each Intent names a run. */
 async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget }: Child): Promise<ChildReport> {
   const { run } = parent;
   const now = deps.store.time.earliest();
@@ -180,7 +180,7 @@ async function takeId(deps: ChildDeps, parent: Parent, call: Call, { id, budget 
     { kind: "cancel", by: null, reason: NOT_STARTED },
     { kind: "cancelled" },
   );
-  await add(deps, run, { ...stored, start: { status: "cancelled", due: false } });
+  await add(deps, parent, { ...stored, start: { status: "cancelled", due: false } });
   return tendChild(deps, parent, call);
 }
 

@@ -72,9 +72,10 @@ export function embeddedStore(tables: Tables, clock: Clock, keyring?: string): S
   function createOne(fresh: NewRun, state: StoreState, now: number): boolean {
     if (state.movedTo || isMovingIn(state) || tables.find(fresh.id) !== "missing") return false;
     if (fresh.original !== undefined && typeof tables.find(fresh.original) === "string") return false;
-    if (fresh.parentDigest !== undefined) {
+    if (fresh.parentAt) {
       const parent = tables.find(fresh.parent ?? "");
-      if (typeof parent === "string" || parent.row.head.digest !== fresh.parentDigest) return false;
+      const { epoch, digest } = fresh.parentAt;
+      if (typeof parent === "string" || parent.row.epoch !== epoch || parent.row.head.digest !== digest) return false;
     }
     const keys = [...new Set(fresh.keys)];
     const run = tables.insert(created(fresh, keys.length, markOf(state), now));

@@ -21,7 +21,7 @@ export function pageBytes(bytes: number = Number.POSITIVE_INFINITY): number {
 export function newRunRecords(runs: readonly NewRun[]): object[] {
   let texts = 0;
   return runs.map((run, index) => {
-    const { id, agent, parent, labels, head, commits, start, priority, mark, keys, original, parentDigest } = run;
+    const { id, agent, parent, labels, head, commits, start, priority, mark, keys, original, parentAt } = run;
     texts += commits.length;
     return {
       place: index + 1,
@@ -35,7 +35,8 @@ export function newRunRecords(runs: readonly NewRun[]): object[] {
       priority,
       mark,
       original,
-      parent_digest: parentDigest,
+      parent_epoch: parentAt?.epoch,
+      parent_digest: parentAt?.digest,
       key_hashes: [...new Set(keys)].map(fingerprint),
       texts_before: texts - commits.length,
       text_count: commits.length,

@@ -173,13 +173,13 @@ export const writeCases: Cases = {
     assert.deepEqual([await add("second"), await store.load("second")], [[false], "missing"]);
   },
 
-  async "a child is added only while its parent is at the head that it names"(kit, store) {
+  async "a child is added only while its parent has the epoch and the head that it names"(kit, store) {
     const top = await kit.add("top");
-    const add = async (id: string, parent: string): Promise<unknown> =>
-      (await store.create([newRun(id, { parent, parentDigest: top.head.digest })])).created;
-    assert.deepEqual([await add("first", "top"), await add("orphan", "nobody")], [[true], [false]]);
+    const add = async (id: string, parent: string, epoch = top.epoch): Promise<boolean | undefined> =>
+      (await store.create([newRun(id, { parent, parentAt: { epoch, digest: top.head.digest } })])).created[0];
+    assert.deepEqual([await add("a", "top"), await add("b", "nobody"), await add("c", "top", 0)], [true, false, false]);
     await kit.apply(commit(top));
-    assert.deepEqual([await add("second", "top"), await store.load("second")], [[false], "missing"]);
+    assert.deepEqual([await add("d", "top"), await store.load("d")], [false, "missing"]);
   },
 
   async "records that an erasure keeps go when the run is erased again"(kit, store) {

@@ -30,7 +30,7 @@ BEGIN
           SELECT nextval('runs_key_seq') AS key, * FROM json_to_recordset(batch) AS (
             place integer, id text, agent text, parent text, labels text, fingerprints text[], seq bigint, digest text,
             status text, lease_ms bigint, due boolean, texts_before integer, text_count integer, mark json,
-            priority bigint, key_hashes text[], original text, parent_digest text))
+            priority bigint, key_hashes text[], original text, parent_epoch bigint, parent_digest text))
         SELECT * FROM keyed WHERE known ->> 'movedTo' IS NULL AND NOT is_moving_in(known) AND id <> ALL (busy)
         ORDER BY id COLLATE "C", place
       LOOP
@@ -40,7 +40,8 @@ BEGIN
           CONTINUE WHEN NOT FOUND;
         END IF;
         IF fresh.parent_digest IS NOT NULL THEN
-          CONTINUE WHEN (SELECT head_digest FROM runs WHERE id = fresh.parent) IS DISTINCT FROM fresh.parent_digest;
+          PERFORM FROM runs WHERE id = fresh.parent AND epoch = fresh.parent_epoch AND head_digest = fresh.parent_digest FOR SHARE;
+          CONTINUE WHEN NOT FOUND;
         END IF;
         INSERT INTO runs (key, id, agent, parent, labels, status, head_seq, head_digest, epoch, lease_until, wake_at,
                           recoveries, sealed, delivered, created_at, updated_at, inbox_posted, inbox_read, priority,
