@@ -53,6 +53,8 @@ export type Book = {
   claimedAt: number;
   /** Its stored records are damaged now, or were until this time. */
   damagedUntil: number;
+  /** It was cancelled unread, so nobody reads it again, even once it is repaired. */
+  abandoned: boolean;
   deleted: boolean;
 };
 
@@ -104,13 +106,14 @@ export class Books {
     if (fact.kind === "approving") this.approved.set(fact.shown.id, fact.shown);
     if (fact.kind === "damage") this.of(fact.run).damagedUntil = Infinity;
     if (fact.kind === "restored") this.of(fact.run).damagedUntil = fact.time;
+    if (fact.kind === "released" && fact.status === "cancelled" && fact.code) this.of(fact.run).abandoned = true;
     if (fact.kind === "deleted") this.of(fact.run).deleted = true;
     const started = fact.kind === "commit" ? fact.commit.entries[0] : undefined;
     if (started?.kind !== "started") return;
     this.byId.set(started.id, {
       ...{ started, family: started.parent?.id ?? started.id, revision: started.revision },
       ...{ calls: [], turn: [], turns: 0, received: 0, stands: "between turns" },
-      ...{ epoch: 0, holder: "", claimedAt: fact.time, damagedUntil: -1, deleted: false },
+      ...{ epoch: 0, holder: "", claimedAt: fact.time, damagedUntil: -1, abandoned: false, deleted: false },
     });
   }
 
@@ -175,7 +178,7 @@ export function plannerOf({ release }: Origin) {
 
 /** A run learns nothing from a relative whose records are damaged when it reads them. */
 export function wasUnreadable(relative: Book, reader: Book) {
-  return relative !== reader && relative.damagedUntil >= reader.claimedAt;
+  return relative !== reader && (relative.abandoned || relative.damagedUntil >= reader.claimedAt);
 }
 
 export function callOf(book: Book, entry: { call: number }) {
