@@ -301,3 +301,30 @@ test.each([
   const code = status === "blocked" ? "QUOTA_EXCEEDED" : "CANCELLED";
   expect(await runtime.get(id)).toMatchObject({ status, readable: true, reason: { code } });
 });
+
+test("a process does not believe that a write did not happen while its success is on the way to the store", async () => {
+  const clock = manualClock();
+  const store = memoryStore({ clock });
+  const [stalled, released] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  const append: Store["append"] = async (appends) => {
+    if (appends[0].commit?.text.includes('"kind":"observed"')) {
+      stalled.resolve();
+      await released.promise;
+    }
+    return store.append(appends);
+  };
+  let payments = 0;
+  const agent = payer(() => ++payments);
+  // Its clock never moves, so it renews no lease.
+  const slow = await openRuntime({ agents: [agent], store: { ...store, append }, clock: manualClock() });
+  const driving = slow.run(agent, "Pay.", { id: "r" });
+  await stalled.promise;
+  await clock.advance(3_600_000);
+
+  const { pending } = await slow.get("r");
+  const code = await slow.resolve("r", pending[0].id, { happened: false }).catch((error) => error.code);
+  released.resolve();
+  await driving;
+
+  expect([code, payments]).toEqual(["SETTLE_TOO_EARLY", 1]);
+});

@@ -15,7 +15,7 @@ import { eventsOf, type RunEvent } from "../feed/event.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
 import type { Presence } from "../fleet/presence.ts";
-import type { LateResult } from "../io/outbox.ts";
+import type { Unsaved } from "../io/outbox.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { CommitError } from "./commit-error.ts";
 import { type Notices, type Notifier, withNotices } from "./notices.ts";
@@ -53,7 +53,7 @@ export class Committer {
   /** How the run was left, once it has been released. */
   released: { readonly plan: ReleasePlan; readonly notices: Notices | undefined; readonly unread: boolean } | undefined;
   /** What is known of the last write, until a commit holds it. */
-  unsaved: LateResult | undefined;
+  unsaved: Unsaved | undefined;
   /** About how long the next commit will take. */
   commitMs = 0;
   private readonly deps: CommitDeps;
@@ -117,6 +117,7 @@ export class Committer {
 
     session.acknowledge(tail, encoded);
     if (taken) this.parts.snapshots.passed(run, taken.past);
+    this.unsaved?.saved();
     this.unsaved = undefined;
     if (plan) this.released = { plan, notices, unread: result.unread.length > 0 };
     const commit = { entries: [...draft, ...tail], at, seq: run.head.seq };

@@ -169,7 +169,7 @@ async function afterFault(
     : faultOf(thrown);
   driver?.parts.trace?.end("dropped", fault.code);
   deps.log({ level: lost ? "warn" : "error", event: "run.dropped", ...about(lease), ...fault });
-  if (driver?.committer.unsaved) await deps.outbox.send(lease.address, driver.committer.unsaved);
+  if (driver?.committer.unsaved) await driver.committer.unsaved.send();
   if (lost) return;
   const reason = quarantineReason(thrown, driver !== undefined);
   if (!reason) throw thrown;

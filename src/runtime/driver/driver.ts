@@ -112,7 +112,8 @@ export class Driver {
       attempt.result.error !== undefined &&
       caller.agent.tools.get(call.tool)?.reconciles;
     if (call.effect !== "read" && attempt.kind !== "unknown" && !unconfirmed) {
-      this.committer.unsaved = lateResult(call, attempt, this.deps.store.time.latest());
+      const { outbox, store } = this.deps;
+      this.committer.unsaved = outbox.keep(caller.lease.address, lateResult(call, attempt, store.time.latest()));
     }
     return attempts;
   }

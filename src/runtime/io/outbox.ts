@@ -10,6 +10,9 @@ import { recordAfterEnd } from "./write-after-end.ts";
 
 export type LateResult = Extract<Item, { kind: "late" }>;
 
+/** The end of an attempt that no commit holds yet. Its holder says that one does, or else sends it to the inbox. */
+export type Unsaved = { saved(): void; send(): Promise<void> };
+
 const RETRY_MS = 500;
 const UNRECORDED =
   "A call went through after its run had ended or moved. If it was also sent again, check that it took effect once.";
@@ -45,6 +48,13 @@ export class Outbox {
 
   awaits(idempotencyKey: string): boolean {
     return this.awaited.has(idempotencyKey);
+  }
+
+  /** If the attempt did something, it stays awaited, since this process may claim the run again while the commit is slow. */
+  keep(address: string, item: LateResult): Unsaved {
+    const inert = item.unsent !== undefined || item.error !== undefined;
+    const saved = inert ? () => {} : this.begin(item.idempotencyKey ?? "");
+    return { saved, send: () => this.send(address, item).finally(saved) };
   }
 
   /** Resolves after the first try, and never rejects. */
