@@ -14,6 +14,9 @@ export function stableKeys(books: Books): Rule {
   /** The runs whose attempts took effect under each key, and the runs that have ended. */
   const [makers, ended] = [new Map<string, string[]>(), new Set<string>()];
 
+  /** The writes that have landed after their run had ended. That raises the count, whichever key is in use by then. */
+  const landedAfterEnd = new Set<string | undefined>();
+
   /** A success that comes after its run's end is in no journal, and goes straight to the record of the write. */
   function wasMadeByEndedRun(key: string) {
     return makers.get(key)?.some((run) => ended.has(run));
@@ -42,7 +45,7 @@ export function stableKeys(books: Books): Rule {
     must(!spent.has(key), () => `${op} has the idempotency key of a write that was made or declined`);
     const last = open.get(write) ?? key;
     must(
-      last === key || wasMadeByEndedRun(last),
+      last === key || wasMadeByEndedRun(last) || landedAfterEnd.has(write),
       () => `${op} has a new idempotency key, though the last was never used up`,
     );
     open.set(write, key);
@@ -59,7 +62,9 @@ export function stableKeys(books: Books): Rule {
   return {
     name: "P1",
     fact(fact) {
-      if (fact.kind === "effect") makers.set(fact.key, [...(makers.get(fact.key) ?? []), fact.run]);
+      if (fact.kind !== "effect") return;
+      makers.set(fact.key, [...(makers.get(fact.key) ?? []), fact.run]);
+      if (ended.has(fact.run)) landedAfterEnd.add(writesByKey.get(fact.key));
     },
     entry(entry, book, { run }) {
       const ends = entry.kind === "transition" && (entry.next === "complete" || entry.next === "fail");

@@ -85,7 +85,8 @@ export function fairShares(): Rule {
       }
       const tenant = tenantOf(fact.run);
       passed.delete(tenant);
-      if (!unclaimed.delete(fact.run)) return;
+      // A run that is claimed by name, as for a cancel, was not picked by a worker.
+      if (!unclaimed.delete(fact.run) || !fact.due) return;
       const what = `of ${tenant} on ${fact.by.name}`;
       for (const waiting of new Set([...unclaimed].map(tenantOf))) {
         if (waiting === tenant) continue;

@@ -1,7 +1,17 @@
 import { SETTLE_MS } from "../outside.ts";
 import { type Release, readsPay, versionOf, WRITES } from "../releases.ts";
 import { START } from "../world.ts";
-import { type Book, type Books, type Call, callOf, type FactOf, must, type Of, type Rule } from "./books.ts";
+import {
+  type Book,
+  type Books,
+  type Call,
+  callOf,
+  type FactOf,
+  must,
+  type Of,
+  type Rule,
+  wasUnreadable,
+} from "./books.ts";
 
 type Granted = { readonly book: Book; readonly call: Call; readonly intent: Of<"intent"> };
 type Attempt = Granted & { readonly by: string; awaited: boolean };
@@ -68,8 +78,11 @@ export function writesOnce(books: Books): Rule {
       if (earlier.deed !== deed || isForsaken(earlier) || isForsaken(effect)) continue;
       must(earlier.attempt.call !== attempt.call, () => `one call did this twice: ${deed}`);
       // Identical pings are normal. A payment in a shape that today's code cannot read is not known to be the same.
-      const unreadable =
-        tool === "pay" && !readsPay(by.release as Release, versionOf((earlier.by.release as Release).pay));
+      const version = versionOf((earlier.by.release as Release).pay);
+      // Under a new version a payment has a new identity, so only the earlier run's past can show the repeat.
+      const unseen =
+        version !== versionOf((by.release as Release).pay) && wasUnreadable(earlier.attempt.book, attempt.book);
+      const unreadable = tool === "pay" && (unseen || !readsPay(by.release as Release, version));
       must(tool === "ping" || unreadable || isApprovedRepeat(effect, earlier), () => `done again unasked: ${deed}`);
     }
     effects.push(effect);
