@@ -190,7 +190,9 @@ export class Database {
       this.holders.set(id, by);
       world.record({ kind: "claim", run: id, epoch, by, ...(method === "claimDue" && { due: agent }) });
     };
-    const fatal = method === "load" && first === this.poisoned && answer.commits?.length > 0;
+    // A reader fetches a page before it sees that the run is set aside, and then folds none of it.
+    const folds = answer?.commits?.length > 0 && answer.row.quarantine?.code !== "RECOVERY_LOOP";
+    const fatal = method === "load" && first === this.poisoned && folds;
     if (fatal && answer.row.leaseUntil !== null && this.holders.get(first) === by && by.release && !by.dead) {
       world.record({ kind: "fatal load", run: first });
       by.crash();

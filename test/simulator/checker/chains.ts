@@ -17,6 +17,7 @@ export function oneHistory(books: Books): Rule {
   const sent = new Set<string>();
   const journaled = new Set<string>();
   const cancels = new Set<string>();
+  const finished = new Set<string>();
 
   function isWithinReach(run: string, reader: "view" | "wake") {
     const damage = damaged.get(run);
@@ -85,13 +86,15 @@ export function oneHistory(books: Books): Rule {
       }
       if (fact.kind === "restored") damaged.delete(fact.run);
       if (fact.kind === "sent") sent.add(`${fact.run} ${fact.id}`);
-      if (fact.kind === "cancelled") cancels.add(fact.run);
+      // A run that cannot be read takes a cancel, since nobody can see that it has ended.
+      if (fact.kind === "cancelled" && !(damaged.has(fact.run) && finished.has(fact.run))) cancels.add(fact.run);
       if (fact.kind === "rest" || fact.kind === "final") viewed(fact);
       if (fact.kind === "final") ended(fact);
       if (fact.kind !== "consumed") return;
       must(fact.through < (damaged.get(fact.run)?.item ?? Infinity), () => `${fact.run} took in a damaged inbox item`);
     },
     entry(entry, _book, { run }) {
+      if (entry.kind === "transition" && (entry.next === "complete" || entry.next === "fail")) finished.add(run);
       if (entry.kind !== "message") return;
       must(!journaled.has(`${run} ${entry.id}`), () => `${run} has message ${entry.id} twice`);
       journaled.add(`${run} ${entry.id}`);
