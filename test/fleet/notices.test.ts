@@ -2,6 +2,7 @@ import { ask, defineAgent, defineTool, memoryStore } from "keelson";
 import { manualClock, scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { restorableStore } from "../../src/stores/memory/index.ts";
 import { spawnScript } from "../support/processes.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
 
@@ -27,6 +28,21 @@ async function listening(options) {
 }
 
 onEachDatabase((freshStore) => {
+  test("a notice counts as taken even if the run's journal grows while its handler runs", async () => {
+    const store = freshStore();
+    const silent = await openRuntime({ agents, store });
+    let told = 0;
+    async function onPending({ run }) {
+      if (++told > 3) return;
+      await silent.send(run.id, "Support has been told.");
+      await silent.work({ untilIdle: true });
+    }
+    const runtime = await openRuntime({ agents, store, onPending });
+    await runtime.run(asker, "Go.", { id: "stuck" });
+    await runtime.work({ untilIdle: true });
+    expect(told).toBe(1);
+  });
+
   test("what happens where there is no handler is told once, kept from prune, and history is not", async () => {
     const store = freshStore();
     const silent = await openRuntime({ agents, store });
@@ -163,4 +179,25 @@ test("with neither handler, an end or a block leaves nothing due and changes no 
 
 test.each(["onEnded", "onBlocked"])("%s must be a function", async (name) => {
   await expect(openRuntime({ [name]: "yes" })).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
+});
+
+test("a notice from a history that the store has lost does not stand for one of the new history", async () => {
+  // With the clock still, both blocks have the same key.
+  const clock = manualClock();
+  const { store, backUp } = restorableStore({ clock });
+  const silent = await openRuntime({ agents, store, clock });
+  const tasks = [];
+  async function onBlocked({ run }) {
+    if (tasks.push(run.task) > 1) return;
+    putBack({ quiet: true });
+    await silent.run(poor, "Second.", { id: "stuck" });
+    await silent.extend("stuck", { budget: { fuel: 1_000_000 } });
+    await silent.work({ untilIdle: true });
+  }
+  const runtime = await openRuntime({ agents, store, clock, onBlocked });
+  await runtime.work({ untilIdle: true });
+  const putBack = backUp();
+  await runtime.run(poor, "First.", { id: "stuck" });
+  await runtime.work({ untilIdle: true });
+  expect(tasks).toEqual(["First.", "Second."]);
 });

@@ -5,11 +5,13 @@ import { DEFAULT_LIMITS } from "../../core/state/limits.ts";
 import { type Pending, pendingOf } from "../../core/state/pending.ts";
 import type { RunState } from "../../core/state/run.ts";
 import { hasEnded, LIVE, type Status } from "../../core/state/status.ts";
+import { sha256 } from "../../journal/canonical.ts";
 import type { Head, NoticeKind, Release } from "../../stores/store.ts";
 import type { Clock } from "../../util/clock.ts";
 import { messageOf } from "../../util/errors.ts";
 import { withTimeout } from "../../util/timeout.ts";
 import type { HeldLease } from "../fleet/held-lease.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
@@ -52,6 +54,15 @@ export function withNotices(release: Release, notices: Notices | undefined): Rel
   const due = Math.min(release.wakeAt ?? Infinity, notices.dueAt);
   const undelivered = notices.own.length === 0 ? notices.others : undefined;
   return { ...release, wakeAt: due === Infinity ? null : due, undelivered };
+}
+
+/** The journal may have grown while a handler ran, and the notice still counts. It does not if a restore has lost `head`. */
+async function latestDigest(store: StoreClient, id: string, head: Head): Promise<string> {
+  const stored = await store.load(id, NO_COMMITS);
+  if (typeof stored === "string" || stored.row.head.seq <= head.seq) return head.digest;
+  const page = await store.load(id, head.seq - 1, { bytes: 1 });
+  if (typeof page === "string") return head.digest;
+  return sha256(page.commits[0] ?? "") === head.digest ? page.row.head.digest : head.digest;
 }
 
 export class Notifier {
@@ -99,8 +110,9 @@ export class Notifier {
   }
 
   /** Never rejects: what is not delivered is tried again when the run falls due. */
-  async deliver(lease: HeldLease, { digest }: Head, notices: Notices, wakeAt: number | null): Promise<void> {
+  async deliver(lease: HeldLease, head: Head, notices: Notices, wakeAt: number | null): Promise<void> {
     const { id, epoch } = lease;
+    const { digest } = head;
     const store = this.deps.store.of(lease.row.tenant);
     const nudge = { kind: "nudge", ...(lease.urgent && { urgent: true }) } as const;
     try {
@@ -118,7 +130,8 @@ export class Notifier {
         if (await this.tell(store, lease, notice, notices.hookMs)) taken.push(notice.key);
       const next = taken.length < notices.own.length ? notices.dueAt : notices.others && store.time.earliest();
       const delivered = [...notices.told, ...taken].join(" ");
-      await store.markDelivered({ id, epoch, digest }, delivered, next ? Math.min(next, wakeAt ?? Infinity) : wakeAt);
+      const released = { id, epoch, digest: await latestDigest(store, id, head) };
+      await store.markDelivered(released, delivered, next ? Math.min(next, wakeAt ?? Infinity) : wakeAt);
     } catch (thrown) {
       this.deps.log({
         level: "warn",
