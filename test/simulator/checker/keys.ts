@@ -14,8 +14,14 @@ export function stableKeys(books: Books): Rule {
   /** The runs whose attempts took effect under each key, and the runs that have ended. */
   const [makers, ended] = [new Map<string, string[]>(), new Set<string>()];
 
-  /** The writes that have landed after their run had ended. That raises the count, whichever key is in use by then. */
-  const landedAfterEnd = new Set<string | undefined>();
+  /** A write for each attempt that landed after its run had ended. Each raises the count once, whichever key is in use by then. */
+  const landedAfterEnd: (string | undefined)[] = [];
+
+  function takeLanding(write: string) {
+    const at = landedAfterEnd.indexOf(write);
+    if (at >= 0) landedAfterEnd.splice(at, 1);
+    return at >= 0;
+  }
 
   /** A success that comes after its run's end is in no journal, and goes straight to the record of the write. */
   function wasMadeByEndedRun(key: string) {
@@ -45,7 +51,7 @@ export function stableKeys(books: Books): Rule {
     must(!spent.has(key), () => `${op} has the idempotency key of a write that was made or declined`);
     const last = open.get(write) ?? key;
     must(
-      last === key || wasMadeByEndedRun(last) || landedAfterEnd.has(write),
+      last === key || wasMadeByEndedRun(last) || takeLanding(write),
       () => `${op} has a new idempotency key, though the last was never used up`,
     );
     open.set(write, key);
@@ -64,7 +70,7 @@ export function stableKeys(books: Books): Rule {
     fact(fact) {
       if (fact.kind !== "effect") return;
       makers.set(fact.key, [...(makers.get(fact.key) ?? []), fact.run]);
-      if (ended.has(fact.run)) landedAfterEnd.add(writesByKey.get(fact.key));
+      if (ended.has(fact.run)) landedAfterEnd.push(writesByKey.get(fact.key));
     },
     entry(entry, book, { run }) {
       const ends = entry.kind === "transition" && (entry.next === "complete" || entry.next === "fail");
