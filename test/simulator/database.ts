@@ -57,8 +57,8 @@ export class Database {
   readonly deadlines = new Map<string, number>();
   /** The top run of each run. */
   readonly families = new Map<string, string>();
-  /** The release that made a run's latest commit, if its sender was dead by then or was a function. Their going wakes nothing. */
-  readonly leftQuietly = new Map<string, Release | undefined>();
+  /** Which release made a run's latest commit and when, if its sender was dead by then or was a function. Their going wakes nothing. */
+  readonly leftQuietly = new Map<string, { release: Release | undefined; time: number }>();
   downUntil = 0;
   /** The run whose commits kill the holder that loads them. */
   poisoned: string | undefined;
@@ -266,7 +266,7 @@ export class Database {
     for (const { revision } of commit.entries)
       if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
     this.stored.add(digest);
-    if (by.dead || by.deadline !== undefined) this.leftQuietly.set(run, by.release);
+    if (by.dead || by.deadline !== undefined) this.leftQuietly.set(run, { release: by.release, time: this.world.time });
     else this.leftQuietly.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
     this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });

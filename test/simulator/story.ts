@@ -32,6 +32,7 @@ export class Story {
   private readonly overflowed = new Set<string>();
   /** Set by a restore: whether any write was dispatched in the history that it lost. */
   private lostWrites: boolean | undefined;
+  private deployedAt = 0;
 
   constructor(world: World) {
     defined.clear();
@@ -259,6 +260,7 @@ export class Story {
     const { world, fleet } = this;
     const old = fleet.workers;
     fleet.releases.push(release);
+    this.deployedAt = world.time;
     fleet.addWorker();
     for (const member of old) {
       world.after(world.random.pick([0, 0, 300, 4_000]), undefined, () => {
@@ -282,7 +284,10 @@ export class Story {
     this.database.downUntil = 0;
     // A new version is also the remedy for a stage that has drifted.
     const migrated = fleet.releases.some(({ state, stages }) => versionOf(state) === 2 || stages === "drifted");
-    if (migrated && fleet.release.state !== "2") fleet.releases.push({ ...fleet.release, state: "2" });
+    if (migrated && fleet.release.state !== "2") {
+      fleet.releases.push({ ...fleet.release, state: "2" });
+      this.deployedAt = world.time;
+    }
     for (const member of fleet.workers)
       if (member.process.release !== fleet.release || !member.notifies) fleet.retire(member);
     if (fleet.workers.length === 0) fleet.addWorker();
@@ -386,7 +391,8 @@ export class Story {
   /** Older code blocked it after the deploy that would have woken it, and then went without waking it again. */
   private missedDeploy(id: string) {
     const { leftQuietly } = this.database;
-    return leftQuietly.get(id) !== this.fleet.release && leftQuietly.delete(id);
+    const left = leftQuietly.get(id);
+    return left && left.release !== this.fleet.release && left.time >= this.deployedAt && leftQuietly.delete(id);
   }
 
   private async view(id: string) {

@@ -46,7 +46,8 @@ export function storedDecisions(books: Books): Rule {
     // An answer may come while the refusal is being stored, and let another decision through in the same commit.
     const after = commit.entries.slice(commit.entries.indexOf(entry) + 1);
     const next = after.findIndex(({ kind }) => kind === "decision");
-    const rest = next < 0 ? after : after.slice(0, next);
+    const answered = next > 0 && after.slice(0, next).some(({ kind }) => kind === "answered");
+    const rest = answered ? after.slice(0, next) : after;
     const changed = entry.revision || rest.some(({ kind }) => ["handoff", "migrated", "refused"].includes(kind));
     must(!changed, () => `a refused decision changed ${run}`);
   }

@@ -66,7 +66,7 @@ export function writesOnce(books: Books): Rule {
       named &&
       books.of(named.runId).calls.some((call) => (call.happened || call.late) && effectOf(call)?.deed === deed);
     const asked = askedAt.get(approval) ?? 0;
-    // A ledger answers by key, so its yes to one attempt also settles another that is still on its way.
+    // A ledger or a person answers by key, so a yes to one attempt also settles another that is still on its way.
     const counted = earlier.run === named?.runId && (settledAt.get(earlier.attempt.call) ?? Infinity) <= asked;
     return made && (asked >= earlier.time || counted);
   }
@@ -83,7 +83,9 @@ export function writesOnce(books: Books): Rule {
       const unseen =
         version !== versionOf((by.release as Release).pay) && wasUnreadable(earlier.attempt.book, attempt.book);
       const unreadable = tool === "pay" && (unseen || !readsPay(by.release as Release, version));
-      must(tool === "ping" || unreadable || isApprovedRepeat(effect, earlier), () => `done again unasked: ${deed}`);
+      // The repeat may overtake the attempt that it repeats.
+      const approved = isApprovedRepeat(effect, earlier) || isApprovedRepeat(earlier, effect);
+      must(tool === "ping" || unreadable || approved, () => `done again unasked: ${deed}`);
     }
     effects.push(effect);
   }
@@ -183,7 +185,8 @@ export function writesOnce(books: Books): Rule {
       }
       if (entry.kind === "asked" && !entry.again) firstAsked(callOf(book, entry), book);
       if (entry.kind === "intent") grants.set(entry.grant, { book, call: callOf(book, entry), intent: entry });
-      if (entry.kind === "observed" && entry.error === undefined) settledAt.set(callOf(book, entry), time);
+      if (entry.kind === "observed" && entry.source && entry.error === undefined)
+        settledAt.set(callOf(book, entry), time);
       if (entry.kind === "observed") childEnded(entry, callOf(book, entry));
       if (entry.kind !== "absent") return;
       const call = callOf(book, entry);
