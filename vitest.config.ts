@@ -2,6 +2,7 @@ import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { FULL_SIZE } from "./test/support/size.ts";
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url)).replaceAll("\\", "/");
 const under = (path: string): RegExp => new RegExp(here(path).replace(/[^\w/]/g, "\\$&"));
@@ -13,6 +14,8 @@ const ALONE = [
   "test/models/tracing.test.ts",
   "test/fleet/garbage.test.ts",
 ];
+/** These take long, so they run only at full size. */
+const FULL_ONLY = ["test/console/{run-page,forms,inbox,hosted}.test.ts", "test/examples/*.test.ts"];
 const SLOW =
   /\/test\/(simulator|mutants|fuzz|package|examples|console|upgrade|crash|cli)\/|conformance|workers|outages/;
 
@@ -36,7 +39,15 @@ export default defineConfig({
   test: {
     projects: [
       { extends: true, test: { name: "alone", include: ALONE } },
-      { extends: true, test: { name: "shared", include: ["test/**/*.test.ts"], exclude: ALONE, isolate: false } },
+      {
+        extends: true,
+        test: {
+          name: "shared",
+          include: ["test/**/*.test.ts"],
+          exclude: FULL_SIZE ? ALONE : [...ALONE, ...FULL_ONLY],
+          isolate: false,
+        },
+      },
     ],
     testTimeout: 120_000,
     hookTimeout: 120_000,

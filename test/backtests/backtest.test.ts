@@ -9,9 +9,9 @@ import { onEachDatabase, openRuntime } from "../support/runtimes.ts";
 import { scratchPath } from "../support/scratch.ts";
 import { desk, limits, Refund } from "./desk.ts";
 
-async function past(tasks: string[], settings = {}, options = {}) {
+async function past(tasks: string[], settings = {}, options: { clock?; store? } = {}) {
   const agent = desk(settings);
-  const runtime = await openRuntime({ agents: [agent], store: memoryStore(options), ...options });
+  const runtime = await openRuntime({ agents: [agent], store: memoryStore({ clock: options.clock }), ...options });
   for (const id of tasks) await runtime.run(agent, id, { id });
   async function answer(id: string, how: "approve" | "reject", more = {}) {
     await runtime[how](id, (await runtime.get(id)).pending[0].id, { by: "ann", ...more });
