@@ -69,8 +69,9 @@ describe.skipIf(!canStartPostgres())("on a PostgreSQL that fails", () => {
     await until(() => noted("began").length > 0);
     proxy.silence();
     openGate();
-    await until(() => events.includes("run.released"));
-    expect(events).toEqual(expect.arrayContaining(["store.failed", "store.recovered"]));
+    // If the silent connections are all busy, the commit takes a new one, and the failure shows only after the run's end.
+    await until(() => events.includes("run.released") && events.includes("store.recovered"));
+    expect(events).toContain("store.failed");
     expect(events.filter((event) => event === "run.claimed")).toHaveLength(1);
     expect([(await runtime.get(id)).status, noted("paid").length]).toEqual(["completed", 1]);
 
