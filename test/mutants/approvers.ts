@@ -18,11 +18,13 @@ export const APPROVER_MUTANTS: readonly Mutant[] = [
   {
     name: "let an approver's edit skip the policy",
     rules: ["P2"],
+    seed: 154,
     edits: [["core/machine/edits.ts", "if (objection !== undefined)", "if (false)"]],
   },
   {
     name: "forget which approvers a rejected request needed",
     rules: ["P2"],
+    seed: 154,
     edits: [["core/machine/rejections.ts", "({ needs = [] }) => needs", "() => []"]],
   },
 ];

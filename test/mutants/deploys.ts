@@ -42,7 +42,7 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
   {
     name: "forget at a second decision that a newer policy asked",
     rules: ["P2"],
-    seed: 691,
+    seed: 1891,
     edits: [["core/upgrade/older-code.ts", "const asker = run.newer ?? { revision:", "const asker = { revision:"]],
   },
 ];

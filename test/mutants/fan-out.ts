@@ -10,16 +10,19 @@ export const FAN_OUT_MUTANTS: readonly Mutant[] = [
   {
     name: "fan out past the parent's fuel",
     rules: ["P6"],
+    seed: 81,
     edits: [["core/machine/pooled-fuel.ts", 'fuel, roomIn(each, "fuel"))', "fuel)"]],
   },
   {
     name: "fan out without counting what the parent had used",
     rules: ["P6"],
+    seed: 81,
     edits: [["core/state/pool.ts", "budget[key] - before[key]", "budget[key]"]],
   },
   {
     name: "fan out, and give a lost answer's tokens back",
     rules: ["P6"],
+    seed: 932,
     edits: [
       ["core/state/pool.ts", "entry.tokens - tokens", '(entry.kind === "unanswered" ? 0 : entry.tokens) - tokens'],
     ],
@@ -27,6 +30,7 @@ export const FAN_OUT_MUTANTS: readonly Mutant[] = [
   {
     name: "fan out, and let a child's own sub-agent off the budget",
     rules: ["P6"],
+    seed: 81,
     edits: [
       [
         "runtime/driver/children.ts",
@@ -38,11 +42,13 @@ export const FAN_OUT_MUTANTS: readonly Mutant[] = [
   {
     name: "fan out, and leave blocked children asleep after an extension",
     rules: ["Progress"],
+    seed: 84,
     edits: [["runtime/commands/steering.ts", "({ independent }) => independent", "() => false"]],
   },
   {
     name: "fan out with any number of places",
     rules: ["Concurrency"],
+    seed: 184,
     edits: [["core/machine/pools.ts", "places), places.max)]", "places), ANY_NUMBER)]"]],
   },
   {
@@ -79,6 +85,7 @@ export const FAN_OUT_MUTANTS: readonly Mutant[] = [
   {
     name: "fan out, and cancel only the children that have begun",
     rules: ["P2"],
+    seed: 132,
     edits: [
       ["core/machine/pools.ts", "(parent?.cancel || parent?.interrupt)", "false"],
       ["runtime/commands/steering.ts", "{ id: child, quarantine }", "{ id: child, quarantine, epoch }"],

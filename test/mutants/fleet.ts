@@ -9,11 +9,13 @@ export const FLEET_MUTANTS: readonly Mutant[] = [
   {
     name: "load a run however many workers that has killed",
     rules: ["Progress"],
+    seed: 110,
     edits: [["runtime/driver/drive-run.ts", "if (diesLoading(lease.row))", "if (false)"]],
   },
   {
     name: "acknowledge the cancel of a run that cannot be read, and drop it",
     rules: ["P2", "P4"],
+    seed: 180,
     edits: [
       [
         "runtime/commands/steering.ts",
@@ -30,6 +32,7 @@ export const FLEET_MUTANTS: readonly Mutant[] = [
   {
     name: "begin a write however near the worker's deadline is",
     rules: ["Deadline"],
+    seed: 67,
     edits: [
       [
         "runtime/fleet/deadline.ts",
@@ -46,6 +49,7 @@ export const FLEET_MUTANTS: readonly Mutant[] = [
   {
     name: "count an end or a block as told when its handler has failed",
     rules: ["Notices"],
+    seed: 166,
     edits: [
       [
         "runtime/driver/notices.ts",

@@ -5,14 +5,14 @@ export const FORK_MUTANTS: readonly Mutant[] = [
   {
     name: "make a fork a family of its own",
     rules: ["P1"],
+    seed: 495,
     edits: [["core/state/claim.ts", " ?? fork?.family ?? id", " ?? id"]],
-    seed: 95,
   },
   {
     name: "erase the family's records while a fork is left",
     rules: ["P1"],
+    seed: 1095,
     edits: [["runtime/commands/erase-top.ts", " && (await forksOf(store, family)).length === 0", ""]],
-    seed: 95,
   },
   {
     name: "let a fork use a tool that its original went on to write with",
@@ -35,14 +35,14 @@ export const FORK_MUTANTS: readonly Mutant[] = [
   {
     name: "let a fork of a fork forget the first original",
     rules: ["Forks"],
-    edits: [["runtime/commands/fork.ts", "[...earlier, entryOf", "[entryOf"]],
     seed: 296,
+    edits: [["runtime/commands/fork.ts", "[...earlier, entryOf", "[entryOf"]],
   },
   {
     name: "leave it to whoever made a fork to cancel the run that it replaces",
     rules: ["Forks"],
-    edits: [["runtime/driver/drive-run.ts", "if (run.started.fork?.replaces) await", "if (false) await"]],
     seed: 247,
+    edits: [["runtime/driver/drive-run.ts", "if (run.started.fork?.replaces) await", "if (false) await"]],
   },
   {
     name: "give a fork's requests the ids of its original's",
@@ -53,6 +53,7 @@ export const FORK_MUTANTS: readonly Mutant[] = [
   {
     name: "count a fork's copied turns as usage again",
     rules: ["P6"],
+    seed: 146,
     edits: [
       [
         "runtime/io/new-journal.ts",
@@ -60,7 +61,6 @@ export const FORK_MUTANTS: readonly Mutant[] = [
         "usage: [{ ...spendingOfStart(run.started), modelCalls: run.usage.modelCalls }]",
       ],
     ],
-    seed: 46,
   },
   {
     name: "erase a run's forks with it",
@@ -77,7 +77,7 @@ export const FORK_MUTANTS: readonly Mutant[] = [
   {
     name: "believe a fork's ledger after a restore",
     rules: ["Forks"],
+    seed: 679,
     edits: [["core/machine/write-guard.ts", "!repeat && !fork", "!repeat"]],
-    seed: 579,
   },
 ];

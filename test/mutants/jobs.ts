@@ -16,6 +16,7 @@ export const JOB_MUTANTS: readonly Mutant[] = [
   {
     name: "deferred: believe a no while the result could still come",
     rules: ["P1"],
+    seed: 129,
     edits: [["core/state/call-transitions.ts", "deadline: Math.max(until, earlier)", "deadline: intent.deadline"]],
   },
   {
@@ -59,6 +60,7 @@ export const JOB_MUTANTS: readonly Mutant[] = [
   {
     name: "deferred: fail a second job on word of the first",
     rules: ["P1"],
+    seed: 239,
     edits: [["core/state/completion.ts", "mayBeOfEarlierJob(run, call, hasLedger))", "false)"]],
   },
   {
@@ -69,6 +71,7 @@ export const JOB_MUTANTS: readonly Mutant[] = [
   {
     name: "deferred: never time out",
     rules: ["Progress"],
+    seed: 88,
     edits: [
       [
         "core/state/parked.ts",
@@ -85,15 +88,16 @@ export const JOB_MUTANTS: readonly Mutant[] = [
   {
     name: "RetryLater: go again for ever",
     rules: ["Retries"],
+    seed: 487,
     edits: [["core/machine/calls.ts", " || retriesLater > session.run.limits.retriesLater", ""]],
   },
   {
     name: "deferred: send again a job that a restore has lost, while it is under way",
     rules: ["P1"],
+    seed: 1429,
     edits: [
       ["core/machine/dispatch.ts", 'answer !== "absent" ||', '(answer !== "absent" && !("timeoutMs" in answer)) ||'],
       ["core/machine/dispatch.ts", "!awaited) return answer;", '!awaited) return "absent";'],
     ],
-    seed: 1529,
   },
 ];

@@ -9,6 +9,7 @@ export const KEY_MUTANTS: readonly Mutant[] = [
   {
     name: "read an encrypted inbox again that has been wound back",
     rules: ["Forgery"],
+    seed: 203,
     edits: [["keys/records.ts", "Number(READ_MARK.exec(text)?.[0] ?? 0)", "0"]],
   },
   {

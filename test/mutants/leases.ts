@@ -5,8 +5,8 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
   {
     name: "dispatch without checking the lease",
     rules: ["Leases", "P2"],
+    seed: 1971,
     edits: [["runtime/driver/tool-call.ts", "lease.lost || now >= lease.leaseUntil", "false"]],
-    seed: 225,
   },
   {
     name: "renew no lease until it has lapsed",

@@ -5,20 +5,20 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
   {
     name: "try a tool any number of times",
     rules: ["Attempts"],
+    seed: 1022,
     edits: [["core/state/limits.ts", "TOOL_ATTEMPTS = 3", "TOOL_ATTEMPTS = Infinity"]],
-    seed: 422,
   },
   {
     name: "try the model any number of times",
     rules: ["Attempts"],
-    edits: [["core/state/limits.ts", "MODEL_ATTEMPTS = 5", "MODEL_ATTEMPTS = Infinity"]],
     seed: 72,
+    edits: [["core/state/limits.ts", "MODEL_ATTEMPTS = 5", "MODEL_ATTEMPTS = Infinity"]],
   },
   {
     name: "hold a write for any number of messages",
     rules: ["Attempts"],
-    edits: [["core/state/limits.ts", "MOST_HOLDS = 3", "MOST_HOLDS = Infinity"]],
     seed: 176,
+    edits: [["core/state/limits.ts", "MOST_HOLDS = 3", "MOST_HOLDS = Infinity"]],
   },
   {
     name: "recover a run however many workers its calls have killed",
@@ -29,6 +29,7 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
   {
     name: "call the model past the usd budget",
     rules: ["P6"],
+    seed: 150,
     edits: [
       [
         "core/machine/model-call.ts",
@@ -36,23 +37,23 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
         "{ modelCalls: 1, tokens: plan.tokens }",
       ],
     ],
-    seed: 150,
   },
   {
     name: "refund the dollars of an answer that was lost",
     rules: ["P6"],
-    edits: [["core/machine/settle.ts", "run.modelCall.usd ?? 0", "0"]],
     seed: 150,
+    edits: [["core/machine/settle.ts", "run.modelCall.usd ?? 0", "0"]],
   },
   {
     name: "go on past the budget for results",
     rules: ["P6"],
-    edits: [["core/machine/transition.ts", "{ resultBytes: 0, totalBytes: 0 }", "{}"]],
     seed: 152,
+    edits: [["core/machine/transition.ts", "{ resultBytes: 0, totalBytes: 0 }", "{}"]],
   },
   {
     name: "send arguments past their budget",
     rules: ["P6"],
+    seed: 150,
     edits: [
       [
         "core/machine/intent.ts",
@@ -60,7 +61,6 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
         "{ toolCalls: 1, resultBytes: 1, totalBytes: bytes + 1 }",
       ],
     ],
-    seed: 150,
   },
   {
     name: "store a result of any size",
@@ -77,13 +77,13 @@ export const LIMIT_MUTANTS: readonly Mutant[] = [
   {
     name: "store the environment's secrets",
     rules: ["Results"],
-    edits: [["util/secrets/secrets.ts", "searchEnvironment()", "[]"]],
     seed: 152,
+    edits: [["util/secrets/secrets.ts", "searchEnvironment()", "[]"]],
   },
   {
     name: "let a run repeat one turn for ever",
     rules: ["Progress"],
-    edits: [["core/state/fold-turns.ts", "state === undefined && outcomes === before.outcomes", "false"]],
     seed: 126,
+    edits: [["core/state/fold-turns.ts", "state === undefined && outcomes === before.outcomes", "false"]],
   },
 ];

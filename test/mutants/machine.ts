@@ -61,11 +61,13 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
     name: "block on a read's unusable result",
     rules: ["Progress"],
+    seed: 93,
     edits: [["runtime/driver/results.ts", 'call.effect === "read"', "false"]],
   },
   {
     name: "take a refusal to settle the attempt before it",
     rules: ["P1"],
+    seed: 98,
     edits: [["core/state/call-transitions.ts", "since, afterUnknown }", "since, afterUnknown: false }"]],
   },
   {
@@ -107,6 +109,7 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
     name: "commit an Intent past an unread cancel",
     rules: ["P2", "P4"],
+    seed: 104,
     edits: [["stores/embedded/rules.ts", "append.guarded &&", "false &&"]],
   },
   {
@@ -117,6 +120,7 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
     name: "write without reading the base again",
     rules: ["P3"],
+    seed: 152,
     edits: [["core/upgrade/apply-decision.ts", "base === session.run.base", "true"]],
   },
   {
@@ -189,6 +193,7 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
     name: "call a later release's entry damage",
     rules: ["P4"],
+    seed: 66,
     edits: [["journal/commit.ts", "!problem.unknown || format < FORMAT", "true"]],
   },
   {

@@ -5,14 +5,14 @@ export const ORDER_MUTANTS: readonly Mutant[] = [
   {
     name: "read the newest inbox item first",
     rules: ["Order"],
-    edits: [["runtime/fleet/held-lease.ts", "inbox.items.push(item)", "inbox.items.unshift(item)"]],
     seed: 611,
+    edits: [["runtime/fleet/held-lease.ts", "inbox.items.push(item)", "inbox.items.unshift(item)"]],
   },
   {
     name: "give receive the newest message first",
     rules: ["Order"],
-    edits: [["core/machine/transition.ts", "run.queue[0]", "run.queue.at(-1)"]],
     seed: 76,
+    edits: [["core/machine/transition.ts", "run.queue[0]", "run.queue.at(-1)"]],
   },
   {
     name: "write after an earlier write of the turn was refused",
@@ -28,14 +28,14 @@ export const ORDER_MUTANTS: readonly Mutant[] = [
   {
     name: "go on past a late write that nobody has seen",
     rules: ["P1"],
+    seed: 263,
     edits: [["core/machine/machine.ts", "run.lateWrites.length > 0", "false"]],
-    seed: 1075,
   },
   {
     name: "retry after a crash without asking the ledger",
     rules: ["P1"],
+    seed: 378,
     edits: [["core/machine/settle.ts", "session.afterCrash && canReconcile(session, call)", "false"]],
-    seed: 78,
   },
   {
     name: "leave messages out of the model's prompt",

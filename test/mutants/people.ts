@@ -5,6 +5,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   {
     name: "write past the run's own unread message",
     rules: ["P2"],
+    seed: 70,
     edits: [
       ["core/machine/hold.ts", "run.queue.length > 0 &&", "false &&"],
       ["core/machine/authorize.ts", "messageConcerns([run, ...ancestors],", "messageConcerns(ancestors,"],
@@ -30,6 +31,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   {
     name: "dispatch after an interrupt",
     rules: ["P2"],
+    seed: 78,
     edits: [
       [
         "core/machine/machine.ts",
@@ -72,6 +74,7 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
   {
     name: "wake a suspended run on any resume",
     rules: ["P2"],
+    seed: 92,
     edits: [["core/machine/session.ts", "this.mayWake = options.wake", "this.mayWake = options.explicit"]],
   },
   {

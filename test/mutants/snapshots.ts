@@ -9,11 +9,13 @@ export const SNAPSHOT_MUTANTS: readonly Mutant[] = [
   {
     name: "trust a snapshot without its digest",
     rules: ["P4", "P6"],
+    seed: 91,
     edits: [["core/state/chain-reader.ts", "stated.digest !== sha256(snapshot)", '!snapshot.endsWith("}}")']],
   },
   {
     name: "trust an unchecked piece of the past",
     rules: ["P1"],
+    seed: 162,
     edits: [["runtime/io/load-past.ts", "read.digest === wanted.digest", "read.count === wanted.count"], UNVERIFIED],
   },
   {

@@ -27,8 +27,8 @@ export const STAGE_MUTANTS: readonly Mutant[] = [
   {
     name: "show the policy a call that it has just denied",
     rules: ["P2"],
+    seed: 121,
     edits: [["core/machine/policy-pass.ts", "other.attempt.intent || !this.closed.has(other.index)", "true"]],
-    seed: 21,
   },
   {
     name: "show the policy a finished call in its old shape",
@@ -51,42 +51,42 @@ export const STAGE_MUTANTS: readonly Mutant[] = [
   {
     name: "go on after a stage has thrown in a replay",
     rules: ["P5"],
+    seed: 578,
     edits: [["core/upgrade/replay.ts", "if (failure) {", "if (false) {"]],
-    seed: 128,
   },
   {
     name: "run a call to a tool that is not active",
     rules: ["P2"],
+    seed: 674,
     edits: [
       ["model/proposal.ts", "!active || active.includes(raw.tool)", "true"],
       ["core/machine/policy-pass.ts", "activeTools && !call.recheckOf && !activeTools.includes(call.tool)", "false"],
     ],
-    seed: 74,
   },
   {
     name: "run a call to a tool that today's observe leaves out",
     rules: ["P2"],
+    seed: 874,
     edits: [
       ["core/machine/policy-pass.ts", "activeTools && !call.recheckOf && !activeTools.includes(call.tool)", "false"],
     ],
-    seed: 74,
   },
   {
     name: "offer the model tools that are not active",
     rules: ["P2"],
+    seed: 274,
     edits: [["model/conversation.ts", "this.settings.toolsFor(activeTools)", "this.settings.toolsFor(null)"]],
-    seed: 74,
   },
   {
     name: "rerun no evidence after a change of model",
     rules: ["P2"],
+    seed: 371,
     edits: [["core/state/fold.ts", 'run.recheck ||= "model"', "run.recheck ||= false"]],
-    seed: 171,
   },
   {
     name: "rerun no evidence after a change of base",
     rules: ["P2"],
-    edits: [["core/state/fold.ts", 'run.recheck = "base"', "run.recheck = false"]],
     seed: 171,
+    edits: [["core/state/fold.ts", 'run.recheck = "base"', "run.recheck = false"]],
   },
 ];

@@ -25,6 +25,7 @@ export const TENANT_MUTANTS: readonly Mutant[] = [
   {
     name: "never give a quota's amount back",
     rules: ["Leak"],
+    seed: 80,
     edits: [["core/state/reservations.ts", "return sign === 0 ?", "return sign <= 0 ?"]],
   },
   {
@@ -76,7 +77,7 @@ export const TENANT_MUTANTS: readonly Mutant[] = [
   {
     name: "claim first come, first served, whatever the tenant",
     rules: ["Fairness"],
-    seed: 464,
+    seed: 814,
     edits: [["stores/embedded/store.ts", "sum + due, 0) > limit", "sum + due, 0) > Infinity"]],
   },
   {

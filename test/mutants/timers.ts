@@ -14,14 +14,14 @@ export const TIMER_MUTANTS: readonly Mutant[] = [
   {
     name: "call the model again before its time",
     rules: ["Timers"],
-    edits: [["core/machine/model-call.ts", "run.retry && run.retry.at > session.now", "false"]],
     seed: 72,
+    edits: [["core/machine/model-call.ts", "run.retry && run.retry.at > session.now", "false"]],
   },
   {
     name: "ignore how long the provider asked to wait",
     rules: ["Timers"],
-    edits: [["core/machine/model-call.ts", "askedMs !== undefined", "false"]],
     seed: 172,
+    edits: [["core/machine/model-call.ts", "askedMs !== undefined", "false"]],
   },
   {
     name: "let a request expire early",

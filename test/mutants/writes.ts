@@ -38,6 +38,7 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   {
     name: "miss a repeat whose tool has a new version",
     rules: ["P1"],
+    seed: 471,
     edits: [["core/machine/earlier-calls.ts", "shaped ?? call.input", "call.input"]],
   },
   {
@@ -67,6 +68,7 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   {
     name: "believe a ledger's no while the attempt is awaited",
     rules: ["P1"],
+    seed: 169,
     edits: [["core/machine/settle.ts", 'yield* act({ do: "awaited", idempotencyKey })', "false"]],
   },
   {
@@ -77,6 +79,7 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   {
     name: "ignore a success that comes after the attempt was given up",
     rules: ["P1"],
+    seed: 263,
     edits: [["core/state/inbox-item.ts", "happened && wasGivenUp(call, number)", "false"]],
   },
   {
@@ -107,17 +110,19 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
   {
     name: "believe a ledger's no while a lost attempt can still land",
     rules: ["P1"],
+    seed: 1815,
     edits: [["core/machine/dispatch.ts", "askedAt >= settledAt &&", ""]],
   },
   {
     name: "give a request the id of one that a restore has lost",
     rules: ["P2"],
+    seed: 3,
     edits: [["core/machine/approval.ts", "options.marked || run.wasMarked", "false"]],
   },
   {
     name: "time a ledger's no by its answer, not its question",
     rules: ["P1"],
-    seed: 92,
+    seed: 292,
     edits: [
       [
         "core/machine/settle.ts",

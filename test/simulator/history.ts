@@ -90,6 +90,7 @@ export type Happening =
   | { kind: "failed over"; runs: readonly string[] }
   /** The most calls that one worker had under way, and the priorities of its runs in the order of their calls. */
   | { kind: "survived"; lost: "claim" | "attempt"; paid: number }
+  | { kind: "lost request"; paid: number }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening
   | FanOutHappening

@@ -22,7 +22,7 @@ import { SECRET } from "./outside.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
 import { tellOfSchedules } from "./schedules.ts";
 import { Story, Stuck } from "./story.ts";
-import { tellOfLostAttempt, tellOfLostClaim, tellOfLostParent } from "./survivors.ts";
+import { tellOfLostAttempt, tellOfLostClaim, tellOfLostParent, tellOfLostRequest } from "./survivors.ts";
 import { TenantsStory } from "./tenants/story.ts";
 import { World } from "./world.ts";
 
@@ -75,6 +75,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfFirstTenant(world, seed % 20 === 3);
     await tellOfLostParent(world, seed % 20 === 3 ? "parent" : "Intent");
     await (seed % 20 === 3 ? tellOfLostClaim : tellOfLostAttempt)(world);
+    if (seed % 50 === 3) await tellOfLostRequest(world);
     if (seed % 50 === 3) await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());

@@ -98,3 +98,20 @@ export async function tellOfLostAttempt(world: World) {
   await runtime.resume("r");
   world.record({ kind: "survived", lost: "attempt", paid });
 }
+
+/** A person answers a request that the store has lost. The run has since asked about another payee, at the same place. */
+export async function tellOfLostRequest(world: World) {
+  const { backUp, open } = survivor(world);
+  let paid = 0;
+  const agent = payer(["shown", "other"], () => ++paid, true);
+  await using runtime = await open(agent);
+  await runtime.start(agent, "Pay.", { id: "r" });
+  const putBack = backUp();
+  const [lost] = (await runtime.resume("r")).pending;
+  putBack({ quiet: true });
+  await world.sleep(10);
+  await runtime.resume("r");
+  await runtime.approve("r", lost.id).catch(() => {});
+  await runtime.resume("r");
+  world.record({ kind: "lost request", paid });
+}

@@ -61,3 +61,13 @@ export function harmlessSurvivors(): Rule {
     },
   };
 }
+
+export function voidedRequests(): Rule {
+  return {
+    name: "P2",
+    fact(fact) {
+      if (fact.kind === "lost request")
+        must(fact.paid === 0, () => "the approval of a lost request let another call go");
+    },
+  };
+}

@@ -8,7 +8,14 @@ import { oneHistory } from "./chains.ts";
 import { chargedFirst } from "./charges.ts";
 import { writesInTime } from "./deadlines.ts";
 import { storedDecisions } from "./decisions.ts";
-import { boundAnswers, harmlessSurvivors, noStrayChildren, orderlyQueues, untenantedWrites } from "./epilogues.ts";
+import {
+  boundAnswers,
+  harmlessSurvivors,
+  noStrayChildren,
+  orderlyQueues,
+  untenantedWrites,
+  voidedRequests,
+} from "./epilogues.ts";
 import { freshEvidence } from "./evidence.ts";
 import { FAN_OUT_RULES } from "./fan-out.ts";
 import { noForgery } from "./forgery.ts";
@@ -51,6 +58,7 @@ const RULES = [
     orderlyQueues,
     noStrayChildren,
     harmlessSurvivors,
+    voidedRequests,
     storedDecisions,
     replayedFirst,
     chargedFirst,
