@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
+import { addressOf } from "../../../src/util/address.ts";
 import { centsOf, plantedRuling, type Release } from "../releases.ts";
 import { type Book, type Books, type Call, callOf, type FactOf, must, type Rule } from "./books.ts";
+import { CLAIMS_TO_SET_ASIDE } from "./writes.ts";
 
 type Ruled = {
   readonly by: Release;
@@ -136,14 +138,20 @@ export function exactBacktests(books: Books): Rule {
 }
 
 /** Where the code has not changed, a backtest finds nothing, and touches nothing. */
-export function quietBacktests(): Rule {
+export function quietBacktests(books: Books): Rule {
+  /** So many of its workers died that it was set aside, and then it was cancelled. */
+  const wasAbandoned = ({ runId, tenant, what }: FactOf<"backtest">["report"]["unjudged"][number]) => {
+    const { abandoned, epoch } = books.of(addressOf(tenant, runId));
+    return what === "run" && abandoned && epoch >= CLAIMS_TO_SET_ASIDE;
+  };
   return {
     name: "Backtest",
     fact(fact) {
       if (fact.kind !== "backtest") return;
       const { ok, changed, diverged, unjudged } = fact.report;
       must(fact.touched.length === 0, () => `a backtest called ${fact.touched}`);
-      must(ok, () => `a backtest of unchanged code found ${JSON.stringify(changed[0] ?? diverged[0] ?? unjudged[0])}`);
+      const found = changed[0] ?? diverged[0] ?? unjudged.find((each) => !wasAbandoned(each));
+      must(!found && (ok || unjudged.length > 0), () => `a backtest of unchanged code found ${JSON.stringify(found)}`);
     },
   };
 }
