@@ -57,7 +57,7 @@ export class Database {
   readonly deadlines = new Map<string, number>();
   /** The top run of each run. */
   readonly families = new Map<string, string>();
-  /** Which release made a run's latest commit and when, if its sender was dead by then or was a function. Their going wakes nothing. */
+  /** Which release made a run's latest commit and when, if its sender was dead, a function, or no longer a worker. Their going wakes nothing. */
   readonly leftQuietly = new Map<string, { release: Release | undefined; time: number }>();
   downUntil = 0;
   /** The run whose commits kill the holder that loads them. */
@@ -65,6 +65,8 @@ export class Database {
   /** Who made the latest claim of each run. */
   private readonly holders = new Map<string, Process>();
   onCommit: (run: string, commit: Commit) => void = () => {};
+  /** The processes that last announced that they were not working. */
+  private readonly retired = new Set<Process>();
   private readonly world: World;
   private readonly disk: RestorableStore;
   private readonly copies: Copies;
@@ -208,6 +210,7 @@ export class Database {
         if (answer.leases[at].held) world.record({ kind: "renewed", run: id });
     if (method === "erase" && answer) world.record({ kind: "deleted", run: first });
     if (method === "announce") {
+      this.retired[first.working ? "delete" : "add"](by);
       const began = world.now - first.ageMs;
       for (const { agent, revision } of first.agents)
         world.record({
@@ -266,7 +269,8 @@ export class Database {
     for (const { revision } of commit.entries)
       if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
     this.stored.add(digest);
-    if (by.dead || by.deadline !== undefined) this.leftQuietly.set(run, { release: by.release, time: this.world.time });
+    if (by.dead || by.deadline !== undefined || this.retired.has(by))
+      this.leftQuietly.set(run, { release: by.release, time: this.world.time });
     else this.leftQuietly.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
     this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });

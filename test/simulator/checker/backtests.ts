@@ -138,19 +138,21 @@ export function exactBacktests(books: Books): Rule {
 }
 
 /** Where the code has not changed, a backtest finds nothing, and touches nothing. */
-export function quietBacktests(books: Books): Rule {
-  /** So many of its workers died that it was set aside, and then it was cancelled. */
-  const wasAbandoned = ({ runId, tenant, what }: FactOf<"backtest">["report"]["unjudged"][number]) => {
-    const { abandoned, epoch } = books.of(addressOf(tenant, runId));
-    return what === "run" && abandoned && epoch >= CLAIMS_TO_SET_ASIDE;
-  };
+export function quietBacktests(): Rule {
+  const epochs = new Map<string, number>();
+  /** So many of their workers died that they were set aside, and then they were cancelled. Nobody reads such a run. */
+  const abandoned = new Set<string>();
   return {
     name: "Backtest",
     fact(fact) {
+      if (fact.kind === "claim") epochs.set(fact.run, fact.epoch);
+      const unread = fact.kind === "released" && fact.status === "cancelled" && fact.code === "RECOVERY_LOOP";
+      if (unread && (epochs.get(fact.run) ?? 0) >= CLAIMS_TO_SET_ASIDE) abandoned.add(fact.run);
       if (fact.kind !== "backtest") return;
       const { ok, changed, diverged, unjudged } = fact.report;
       must(fact.touched.length === 0, () => `a backtest called ${fact.touched}`);
-      const found = changed[0] ?? diverged[0] ?? unjudged.find((each) => !wasAbandoned(each));
+      const found =
+        changed[0] ?? diverged[0] ?? unjudged.find(({ tenant, runId }) => !abandoned.has(addressOf(tenant, runId)));
       must(!found && (ok || unjudged.length > 0), () => `a backtest of unchanged code found ${JSON.stringify(found)}`);
     },
   };
