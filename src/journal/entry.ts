@@ -277,7 +277,10 @@ export const entry = kinds({
     { call: count, key: text },
     { of: closed({ turn: count, call: count }), result: closed({ output: json }, { shown: json }) },
   ),
-  /** `once` is there unless it is the default. With `repeat`, the same write had been made before. */
+  /**
+   * `once` is there unless it is the default. With `repeat`, the same write had been made before. With `idsByPosition`,
+   * the requests about this attempt keep the ids that format 1 gave them.
+   */
   intent: closed(
     {
       call: count,
@@ -295,6 +298,7 @@ export const entry = kinds({
       key: text,
       once: oneOf(ONCE),
       repeat: flag,
+      idsByPosition: flag,
       approval: text,
       quotas: list(closed({ counter: text, amount })),
       /** An independent child has a `family` of its own, and no budget is reserved for it. */

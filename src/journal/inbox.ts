@@ -10,7 +10,7 @@ export const item = kinds({
   ...postedEntries,
   resolution: closed(
     { pending: text, happened: flag, output: json, bytes: count, by: orNull(text) },
-    { shown: text, madeAt: count },
+    { madeAt: count },
   ),
   /** What became of an attempt that its worker had given up on, or could no longer record. */
   late: closed(

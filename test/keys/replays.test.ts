@@ -7,7 +7,7 @@ import { sql } from "../support/sql.ts";
 import { OLD, plant, rollBack } from "./support.ts";
 
 onEachDatabase((freshStore) => {
-  /** A person answers, the run is rolled back, and it comes to a request with the same id. Every payment's reply is lost. */
+  /** A person answers, the run is rolled back, and it comes to another request in that place. Every payment's reply is lost. */
   async function rolledBack(payees, answer, config = {}) {
     const [store, sent] = [freshStore(), []];
     const lose = ({ to }) => Promise.reject(new Error(`Connection reset, ${sent.push(to)}.`));
@@ -36,11 +36,10 @@ onEachDatabase((freshStore) => {
     [{ happened: false }, "same"],
     [{ happened: true, output: {} }, "other"],
   ])("a replayed %j settles no later attempt (to the %s payee), and a person still can", async (said, payee) => {
-    const { runtime, id, sent, replay } = await rolledBack(["same", payee], (on, id) => on.resolve("r", id, said));
-    const doubt = { status: "uncertain", pending: [{ id }] };
-    expect(await runtime.resume("r")).toMatchObject(doubt);
+    const { runtime, sent, replay } = await rolledBack(["same", payee], (on, id) => on.resolve("r", id, said));
+    const [{ id }] = (await runtime.resume("r")).pending;
     await replay();
-    expect(await runtime.resume("r")).toMatchObject(doubt);
+    expect(await runtime.resume("r")).toMatchObject({ status: "uncertain", pending: [{ id }] });
     expect(sent).toEqual(["same", payee]);
     await runtime.resolve("r", id, { happened: true, output: {} });
     expect((await runtime.resume("r")).status).toBe("completed");

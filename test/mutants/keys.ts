@@ -23,9 +23,9 @@ export const KEY_MUTANTS: readonly Mutant[] = [
     edits: [["core/state/fold-answers.ts", "answer.shown !== shownDigest(request)", "false"]],
   },
   {
-    name: "believe a replayed resolution of another attempt",
+    name: "believe a resolution of an attempt that the store has lost",
     rules: ["Forgery"],
-    edits: [["core/state/inbox-item.ts", "item.shown !== undefined &&", "false &&"]],
+    edits: [["core/state/pending.ts", "!intent || intent.idsByPosition", "true"]],
   },
   {
     name: "let a replayed answer use up its request's slot",

@@ -33,7 +33,7 @@ export function payer(
   });
 }
 
-/** A true answer is put back after a rollback, when another call has its request's id. Every payment's reply is lost. */
+/** A true answer is put back after a rollback, when another call stands in its place. Every payment's reply is lost. */
 export async function tellOfReplay(world: World, answer: "approval" | "resolution") {
   const { clock } = new Process(world, `${answer} replayer`, undefined, true);
   const [store, rolledBack] = [0, 1].map(() => memoryStore({ clock, secret: "simulated" })) as [Store, Store];
@@ -62,12 +62,15 @@ export async function tellOfReplay(world: World, answer: "approval" | "resolutio
   await say(first, id);
 
   await using later = await open(rolledBack);
-  if ((await requestOf(later)) !== id) throw new Error("The rollback did not bring the request's id back.");
+  const next = await requestOf(later);
+  if (answer === "approval" && next !== id) throw new Error("The rollback did not bring the request's id back.");
   const before = sent;
   await replay();
+  // Whoever was told of the lost attempt may also answer only now.
+  if (answer === "resolution") await say(later, id).catch(() => {});
   await later.resume("r");
   const believed = sent > before;
-  await say(later, id).catch(() => {});
+  await say(later, next).catch(() => {});
   await later.resume("r");
   world.record({ kind: "replayed answer", answer, believed, answerable: sent > before });
 }

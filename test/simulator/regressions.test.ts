@@ -328,3 +328,33 @@ test("a process does not believe that a write did not happen while its success i
 
   expect([code, payments]).toEqual(["SETTLE_TOO_EARLY", 1]);
 });
+
+test.each([
+  ["uncertain", "another call", ["ann", "bob"], () => Promise.reject(new Error("The connection was reset."))],
+  ["uncertain", "the same call", ["ann", "ann"], () => Promise.reject(new Error("The connection was reset."))],
+  ["failed", "another call", ["ann", "bob"], () => new Map()],
+])(
+  "an answer about a lost attempt that was %s does not settle %s after a restore",
+  async (kind, _, payees, execute) => {
+    const clock = manualClock();
+    const { store, backUp } = restorableStore({ clock });
+    const unpaid = [...payees];
+    const agent = payer(() => {}, {
+      model: scriptedModel(() => ({ calls: [{ tool: "pay", input: { to: unpaid.shift() } }] })),
+      tools: { pay: defineTool({ description: "Pay", inputSchema: z.object({ to: z.string() }), execute }) },
+    });
+    const before = await openRuntime({ agents: [agent], store, clock });
+    await before.start(agent, "Pay.", { id: "r" });
+    const putBack = backUp();
+    const [lost] = (await before.resume("r")).pending;
+    await before.close();
+    await clock.advance(1_000);
+    putBack({ quiet: true });
+
+    const after = await openRuntime({ agents: [agent], store, clock, onLog() {} });
+    await after.confirmRestore({ by: "operator", lossless: true });
+    expect((await after.resume("r")).pending).toMatchObject([{ kind, input: { to: payees[1] } }]);
+    const answer = after.resolve("r", lost.id, { happened: true, output: "Paid." });
+    await expect(answer).rejects.toMatchObject({ code: "PENDING_NOT_FOUND" });
+  },
+);

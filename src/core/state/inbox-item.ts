@@ -1,4 +1,3 @@
-import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { Entry } from "../../journal/entry.ts";
 import type { Item } from "../../journal/inbox.ts";
 import type { Call } from "./call.ts";
@@ -6,7 +5,7 @@ import { hasBadResult, isAwaiting, isInDoubt, isOpen, outcomeOf } from "./call.t
 import { completionEntry, uncheckedResult } from "./completion.ts";
 import { apply } from "./fold.ts";
 import { whyIgnored } from "./fold-answers.ts";
-import { lateWriteId, pendingId, uncertainId } from "./pending.ts";
+import { failedId, lateWriteId, uncertainId } from "./pending.ts";
 import type { RunState } from "./run.ts";
 import { callAt, openCalls } from "./run.ts";
 
@@ -35,8 +34,6 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "resolution": {
       const { pending, by, madeAt } = item;
       const signed = { by, ...(madeAt !== undefined && { madeAt }) };
-      if (item.shown !== undefined && item.shown !== (shownAttempt(run, pending) ?? item.shown))
-        return ignored(item, `The answer was about another attempt with the id ${pending}, which the store has lost.`);
       if (run.lateWrites.some((late) => lateWriteId(run, late) === pending))
         return { kind: "acknowledged", pending, ...signed };
       const call = calls.find((open) => resolves(run, open, item.pending));
@@ -51,14 +48,6 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "completion":
       return completionEntry(run, item, uncheckedResult(item));
   }
-}
-
-/** Like `shownDigest`, for `resolve`. It has the attempt's time, because a rollback can send the very same call again. */
-export function shownAttempt(run: RunState, pending: string): string | undefined {
-  const late = run.lateWrites.find((each) => lateWriteId(run, each) === pending);
-  if (late) return shortDigest(canonical([late.tool, late.idempotencyKey]));
-  const intent = openCalls(run).find((call) => resolves(run, call, pending))?.attempt.intent;
-  return intent ? shortDigest(canonical([intent.grant, intent.idempotencyKey, intent.now])) : undefined;
 }
 
 /** Applies an unread item as its holder will, so that whoever posted it sees its effect at once. Gives its entry. */
@@ -150,6 +139,6 @@ function ignored(item: Item, reason: string): Entry {
 
 /** Also matches a call that `reconcile` has just reported absent, so that an operator's "it happened" stops a resend. */
 export function resolves(run: RunState, call: Call, id: string): boolean {
-  if (hasBadResult(call)) return id === pendingId(run, call, "failed", call.badResults);
+  if (hasBadResult(call)) return id === failedId(run, call);
   return call.attempt.intent !== null && !isAwaiting(call) && id === uncertainId(run, call);
 }

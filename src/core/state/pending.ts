@@ -60,11 +60,22 @@ export function pendingId(run: ControlState, call: CallAddress, kind: Pending["k
 
 export function uncertainId(run: ControlState, call: Call): string {
   const { attempts, refusedAnswers } = call;
-  return pendingId(run, call, "uncertain", refusedAnswers > 0 ? `${attempts}.${refusedAnswers}` : attempts);
+  return attemptId(run, call, "uncertain", refusedAnswers > 0 ? `${attempts}.${refusedAnswers}` : attempts);
+}
+
+export function failedId(run: ControlState, call: Call): string {
+  return attemptId(run, call, "failed", call.badResults);
+}
+
+/** After a restore, another attempt may have the place and number of a lost one, about which people may still answer. */
+function attemptId(run: ControlState, call: Call, kind: Pending["kind"], n: number | string): string {
+  const { intent } = call.attempt;
+  if (!intent || intent.idsByPosition) return pendingId(run, call, kind, n);
+  return pendingId(run, call, kind, `${n} ${intent.grant} ${intent.idempotencyKey} at ${intent.now}`);
 }
 
 export function lateWriteId(run: ControlState, late: LateWrite): string {
-  return pendingId(run, late, "uncertain", `${late.attempt} late`);
+  return pendingId(run, late, "uncertain", `${late.attempt} ${late.idempotencyKey} late`);
 }
 
 /** The latest time that a Date can show. */
@@ -112,8 +123,7 @@ export function pendingOn(run: ControlState, call: Call): Pending | undefined {
   }
   if (run.cancel) return undefined;
   if (attempt.kind === "badResult") {
-    const id = pendingId(run, call, "failed", call.badResults);
-    return { id, kind: "failed", ...about, reason: attempt.failure.message };
+    return { id: failedId(run, call), kind: "failed", ...about, reason: attempt.failure.message };
   }
   const request = openRequest(call);
   if (!request || run.interrupt) return undefined;

@@ -15,6 +15,7 @@ export function raise(entry: Commit1["entries"][number] | Entry, format: number)
     return Object.freeze({ ...entry, limits: Object.freeze({ ...ADDED_LIMITS, ...entry.limits }) });
   }
   if (format === 1 && entry.kind === "proposal") return Object.freeze({ ...entry, keysByPosition: true });
+  if (format === 1 && entry.kind === "intent") return Object.freeze({ ...entry, idsByPosition: true });
   if (format === 1 && entry.kind === "observed" && entry.childUsage && entry.error?.includes(ACTED)) {
     return Object.freeze({ ...entry, wrote: entry.error.slice(entry.error.indexOf(ACTED) + ACTED.length) });
   }

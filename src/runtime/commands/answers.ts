@@ -5,7 +5,6 @@ import { jsonSchema, parserOf } from "../../agent/schema.ts";
 import { approvalsOf, isAmong, needsSeveral, personOf, whyNotAllowed } from "../../core/state/approvers.ts";
 import { answerOf, type Call, isEditable, STILL_AWAITED } from "../../core/state/call.ts";
 import { askedAbout, requestNamed, shownDigest } from "../../core/state/fold-answers.ts";
-import { shownAttempt } from "../../core/state/inbox-item.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import { type Pending, pendingOn } from "../../core/state/pending.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
@@ -112,8 +111,8 @@ function slotFor({ edits }: Call, several: boolean, approver: string | false): s
  * An answer that finds its key `taken` looks at the run again. If the request is still open, the key is held by an
  * answer that did not count, such as one from before a rollback. All true answers then race for this slot.
  */
-function spareSlot(usual: string | undefined, shown = ""): string {
-  return `${usual ?? ""} for ${shown}`;
+function spareSlot(usual = "", shown = ""): string {
+  return `${usual} for ${shown}`;
 }
 
 /** Undefined if the input is left as it is. */
@@ -158,17 +157,15 @@ export async function resolve(
     resolution.happened && !pending.late
       ? await checkedOutput(deps, owner.run, pending.tool, resolution.output)
       : { output: null, bytes: 0 };
-  const shown = shownAttempt(owner.run, pendingId);
   const item = {
     kind: "resolution",
     pending: pendingId,
     happened: resolution.happened,
     by,
-    ...(shown !== undefined && { shown }),
     madeAt: owner.now,
     ...result,
   } as const;
-  const key = answerKey(pendingId, taken && spareSlot(undefined, shown));
+  const key = answerKey(pendingId, taken && spareSlot());
   if (await post(deps, owner, key, item)) return getRun(deps.store, id);
   if (taken !== undefined) throw alreadyAnswered(pendingId);
   return resolve(deps, id, pendingId, resolution, key);
