@@ -16,10 +16,12 @@ export function punctualTimers(books: Books): Rule {
   /** The requests of calls that were held for a message. */
   const held = new Set<string>();
 
-  /** Until the model proposes a held call again, there is no call to ask about anew. */
-  function awaitsProposal(pending: string) {
+  /** Until the model proposes a held call again, there is no call to ask about anew. Each call takes over one request. */
+  function awaitsProposal(pending: string, shown: readonly { id: string }[]) {
     const { book, op } = requests.get(pending) ?? {};
-    return held.has(pending) && !book?.turn.some((call) => call.op === op && !call.told);
+    const alike = shown.filter(({ id }) => requests.get(id)?.book === book && requests.get(id)?.op === op);
+    const proposed = book?.turn.filter((call) => call.op === op && !call.told) ?? [];
+    return held.has(pending) && alike.findIndex(({ id }) => id === pending) >= proposed.length;
   }
 
   function asked(entry: Of<"asked">, book: Book, now: number) {
@@ -66,7 +68,7 @@ export function punctualTimers(books: Books): Rule {
       if (books.of(fact.run).turn.some(({ told, intents }) => !told && intents.at(-1)?.child)) return;
       const expires =
         status === "waiting" &&
-        pending.some(({ id, runId, expiresAt }) => runId === fact.run && expiresAt && !awaitsProposal(id));
+        pending.some(({ id, runId, expiresAt }) => runId === fact.run && expiresAt && !awaitsProposal(id, pending));
       must(
         !expires && !(status === "suspended" && wakeAt),
         () => `${fact.run} waits for a time, and nothing will wake it`,
