@@ -358,3 +358,49 @@ test.each([
     await expect(answer).rejects.toMatchObject({ code: "PENDING_NOT_FOUND" });
   },
 );
+
+test.each([
+  ["did not happen", "write"],
+  ["is still in doubt", "idempotent"],
+])("a policy sees a rejected call in its tool's new shape, if its first attempt %s", async (_, effect) => {
+  const clock = manualClock();
+  const store = memoryStore({ clock });
+  const shown: unknown[] = [];
+  let sent = false;
+  const authorize = ({ call, earlier, facts }) => {
+    shown.push(...earlier.map(({ input }) => input.amount));
+    return call.tool === "pay" && facts.sent ? ask("Again?") : allow();
+  };
+  const Amount = z.object({ amount: z.number() });
+  async function execute() {
+    sent = true;
+    throw new Error("The connection was reset.");
+  }
+  async function deploy(pay: object) {
+    const agent = payer(() => {}, {
+      model: scriptedModel([{ calls: [{ tool: "pay", input: { amount: 5 } }, { tool: "look" }] }, "Paid."]),
+      tools: {
+        pay: defineTool({ description: "Pay", inputSchema: Amount, effect, execute, ...pay }),
+        look: defineTool({ description: "Look", inputSchema: z.object({}), effect: "read", execute: () => "seen" }),
+      },
+      policy: { version: "1", load: () => ({ sent }), authorize },
+    });
+    return { agent, runtime: await openRuntime({ agents: [agent], store, clock }) };
+  }
+  async function settle(runtime, { status, pending }) {
+    if (status !== "uncertain") return;
+    await clock.advance(600_000);
+    await runtime.resolve("r", pending[0].id, { happened: false });
+  }
+  const { agent, runtime: dollars } = await deploy({});
+  await settle(dollars, await clock.skipWaits(dollars.run(agent, "Pay.", { id: "r" })));
+  await dollars.reject("r", (await dollars.resume("r")).pending[0].id);
+  await dollars.close();
+  shown.length = 0;
+
+  const migrate = ({ amount }) => ({ amount: 100 * amount });
+  const { runtime: cents } = await deploy({ version: 2, migrations: { 2: { from: Amount, migrate } } });
+  await settle(cents, await cents.resume("r"));
+  expect((await cents.resume("r")).status).toBe("completed");
+  expect(new Set(shown)).toEqual(new Set([500]));
+});

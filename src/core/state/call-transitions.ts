@@ -46,7 +46,7 @@ const TRANSITIONS: { readonly [K in CallEntry["kind"]]: Row<EntryOf<K>> } = {
     attempt: { idle: same },
     approval: { none: same, asked: toVoid, approved: toVoid, void: toVoid, rejected: same },
   },
-  restated: { rule: "only a finished call is restated", attempt: { done: same } },
+  restated: { rule: "only a finished or rejected call is restated", attempt: { idle: same, done: same } },
   refused: { rule: "an unknown outcome is never reported as a failure", attempt: { idle: toRefused } },
   held: { rule: "a call that may have been sent is never held", attempt: { idle: toHeld } },
   delayed: { rule: "a call waits only before an attempt", attempt: { idle: same, unknown: same } },

@@ -5,7 +5,7 @@ import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf, ProposedCall } from "../../journal/entry.ts";
 import { own } from "../../util/json.ts";
 import type { Approval, Attempt, Call, Intent, Verdict } from "./call.ts";
-import { areIndependent, asPolicySees, hasBadResult, isInDoubt, isOpen, outcomeOf } from "./call.ts";
+import { areIndependent, asPolicySees, hasBadResult, isInDoubt, isOpen, isRejected, outcomeOf } from "./call.ts";
 import { type CallEntry, moveCall } from "./call-transitions.ts";
 import { dropEdit, settleEdit } from "./fold-answers.ts";
 import { MOST_CALLS_PER_TURN } from "./limits.ts";
@@ -100,6 +100,8 @@ export function applyToCall(run: RunState, entry: Exclude<CallEntry, { kind: "de
   expect(turn, "calls belong to an open turn");
   const call = turn.calls[entry.call];
   expect(call && (isOpen(call) || entry.kind === "restated"), "a call has one outcome");
+  if (entry.kind === "restated")
+    expect(!isOpen(call) || isRejected(call), "only a finished or rejected call is restated");
   if (entry.kind === "edited" || entry.kind === "editRefused") {
     settleEdit(run, call, entry);
     return;

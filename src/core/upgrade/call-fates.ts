@@ -5,7 +5,7 @@ import { own } from "../../util/json.ts";
 import type { Reading } from "../machine/action.ts";
 import { Block, type Session } from "../machine/session.ts";
 import type { Call } from "../state/call.ts";
-import { countsForPolicy, isAwaiting, isRejected, outcomeOf } from "../state/call.ts";
+import { isAwaiting, isRejected, outcomeOf } from "../state/call.ts";
 import { diffContracts, takesSameInput } from "../state/revision.ts";
 import { openCalls } from "../state/run.ts";
 import type { Decided } from "./decide.ts";
@@ -46,30 +46,32 @@ export function fateOf(
 }
 
 /**
- * Finished calls of the open turn are given today's shape too. A policy or a `reduce` that adds them up would otherwise
- * take dollars for cents. Throws a Block if one of those would read a call that cannot be given that shape.
+ * Finished and rejected calls of the open turn are given today's shape too. A policy or a `reduce` that adds them up would
+ * otherwise take dollars for cents. Throws a Block if one of those would read a call that cannot be given that shape.
  */
 export function restatings({ run, program }: Session, fates: readonly Fate[]): Fate[] {
   const goesOn = (call: Call): boolean => !fates.some((fate) => fate.call === call && "drop" in fate);
-  const policyReads = program.revision.policy !== null && openCalls(run).some(goesOn);
+  const policyReads =
+    program.revision.policy !== null && openCalls(run).some((call) => goesOn(call) && !isRejected(call));
   const reduceReads = program.ownStages.has("reduce");
   return (run.turn?.calls ?? []).flatMap((call): Fate[] => {
     const tool = program.tools.get(call.tool);
     const outcome = outcomeOf(call);
     if (!tool || (call.restated ?? call).version === tool.contract.version) return [];
     const path = inputPath(run.limits, call.tool, tool, call.version ?? Infinity);
-    if (!outcome) {
-      // A call that was once sent stays in `earlier` after it is dropped.
-      if (policyReads && !path && !goesOn(call) && call.attempt.intent)
+    // A call that was once sent stays in `earlier`, however it ends.
+    const wasSent = call.attempt.intent !== null;
+    if (!outcome && !isRejected(call)) {
+      if (policyReads && !path && !goesOn(call) && wasSent)
         throw shapeMissing(call, tool.contract.version, "The policy");
       return [];
     }
-    const valid = outcome.ok || outcome.code !== "INVALID_CALL";
-    if (!(policyReads && countsForPolicy(call)) && !(reduceReads && valid && !call.recheckOf)) return [];
+    const valid = outcome?.ok !== false || outcome.code !== "INVALID_CALL";
+    if (!(policyReads && wasSent) && !(reduceReads && valid && !call.recheckOf)) return [];
     if (call.version === tool.contract.version) return [{ call, path: null }];
     if (path) return [{ call, path }];
     // The input of a call that never ran is `unknown` to `reduce` in any case.
-    if (!outcome.ok && !countsForPolicy(call)) return [];
+    if (!outcome?.ok && !wasSent) return [];
     throw shapeMissing(call, tool.contract.version, policyReads ? "The policy" : "reduce");
   });
 }
