@@ -57,7 +57,7 @@ export class Database {
   readonly deadlines = new Map<string, number>();
   /** The top run of each run. */
   readonly families = new Map<string, string>();
-  /** Which release made a run's latest commit and when, if its sender was dead, a function, or no longer a worker. Their going wakes nothing. */
+  /** Which code last let go of a run and when, if its holder was dead, a function, or no longer a worker. Their going wakes nothing. */
   readonly leftQuietly = new Map<string, { release: Release | undefined; time: number }>();
   downUntil = 0;
   /** The run whose commits kill the holder that loads them. */
@@ -259,9 +259,16 @@ export class Database {
         if (answer.results[at].unread.length > 0)
           world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
       }
+      if (release) this.left(by, id);
       if (release) world.record({ kind: "released", run: id, status: release.status, code: release.quarantine?.code });
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }
+  }
+
+  private left(by: Process, run: string) {
+    if (by.dead || by.deadline !== undefined || this.retired.has(by))
+      this.leftQuietly.set(run, { release: by.release, time: this.world.time });
+    else this.leftQuietly.delete(run);
   }
 
   private commit(by: Process, run: string, epoch: number, text: string, digest: string, snapshot?: Append["snapshot"]) {
@@ -269,9 +276,6 @@ export class Database {
     for (const { revision } of commit.entries)
       if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
     this.stored.add(digest);
-    if (by.dead || by.deadline !== undefined || this.retired.has(by))
-      this.leftQuietly.set(run, { release: by.release, time: this.world.time });
-    else this.leftQuietly.delete(run);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
     this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });
     this.onCommit(run, commit);
