@@ -43,6 +43,8 @@ export class StoreTime {
 
   /** The monotonic clock stands still while a machine is suspended, and so falls behind the wall clock. */
   private sleptSince(wallOffset: number, monotonic: number): number {
-    return Math.max(0, this.clock.now() - monotonic - wallOffset - 1);
+    const behind = this.clock.now() - monotonic - wallOffset;
+    // The wall clock counts whole milliseconds, so a gap of one says nothing, and a longer one may be one too short.
+    return behind > 1 ? behind + 1 : 0;
   }
 }
