@@ -201,3 +201,31 @@ test("a notice from a history that the store has lost does not stand for one of 
   await runtime.work({ untilIdle: true });
   expect(tasks).toEqual(["First.", "Second."]);
 });
+
+test("a slow handler's mark keeps the notices that were delivered while it ran", async () => {
+  const store = memoryStore();
+  const Amount = z.object({ amount: z.number() });
+  const payer = defineAgent({
+    name: "payer",
+    model: scriptedModel([1, 2].map((amount) => ({ calls: [{ tool: "pay", input: { amount } }] }))),
+    tools: { pay: defineTool({ description: "Pay", inputSchema: Amount, execute: () => "paid" }) },
+    policy: { version: "1", authorize: () => ask("Sure?") },
+  });
+  const told = [];
+  const quick = await openRuntime({
+    agents: [payer],
+    store,
+    onPending: ({ pending }) => void told.push(pending.input),
+  });
+  async function onPending({ pending }) {
+    told.push(pending.input);
+    await quick.approve("r", pending.id);
+    await quick.resume("r");
+  }
+  const slow = await openRuntime({ agents: [payer], store, onPending });
+  await slow.run(payer, "Pay.", { id: "r" });
+  await slow.close();
+  await quick.resume("r");
+  await quick.close();
+  expect(told).toEqual([{ amount: 1 }, { amount: 2 }]);
+});

@@ -56,13 +56,16 @@ export function withNotices(release: Release, notices: Notices | undefined): Rel
   return { ...release, wakeAt: due === Infinity ? null : due, undelivered };
 }
 
-/** The journal may have grown while a handler ran, and the notice still counts. It does not if a restore has lost `head`. */
-async function latestDigest(store: StoreClient, id: string, head: Head): Promise<string> {
+/** The run's row, if its journal grew from `head` while a handler ran. Not if a restore has lost `head`. */
+async function grownFrom(store: StoreClient, id: string, head: Head): Promise<Row | undefined> {
   const stored = await store.load(id, NO_COMMITS);
-  if (typeof stored === "string" || stored.row.head.seq <= head.seq) return head.digest;
+  if (typeof stored === "string" || stored.row.head.seq <= head.seq) return undefined;
   const page = await store.load(id, head.seq - 1, { bytes: 1 });
-  if (typeof page === "string") return head.digest;
-  return sha256(page.commits[0] ?? "") === head.digest ? page.row.head.digest : head.digest;
+  return typeof page !== "string" && sha256(page.commits[0] ?? "") === head.digest ? page.row : undefined;
+}
+
+function keysIn({ delivered }: Row): string[] {
+  return delivered.split(" ").filter((key) => key !== "");
 }
 
 export class Notifier {
@@ -106,7 +109,7 @@ export class Notifier {
       ? { kind: "ended", key: ENDED }
       : { kind: "blocked", key: `quarantined:${quarantine?.code}:${row.head.seq}` };
     const notices = this.owed(row, [notice], now, DEFAULT_LIMITS.hookMs);
-    return notices && { ...notices, told: row.delivered.split(" ").filter((key) => key !== "") };
+    return notices && { ...notices, told: keysIn(row) };
   }
 
   /** Never rejects: what is not delivered is tried again when the run falls due. */
@@ -129,8 +132,10 @@ export class Notifier {
       for (const notice of notices.own)
         if (await this.tell(store, lease, notice, notices.hookMs)) taken.push(notice.key);
       const next = taken.length < notices.own.length ? notices.dueAt : notices.others && store.time.earliest();
-      const delivered = [...notices.told, ...taken].join(" ");
-      const released = { id, epoch, digest: await latestDigest(store, id, head) };
+      // The notices still count if the run has moved on, and so do those that a later holder delivered.
+      const grown = await grownFrom(store, id, head);
+      const delivered = [...new Set([...notices.told, ...taken, ...(grown ? keysIn(grown) : [])])].join(" ");
+      const released = { id, epoch, digest: (grown?.head ?? head).digest };
       await store.markDelivered(released, delivered, next ? Math.min(next, wakeAt ?? Infinity) : wakeAt);
     } catch (thrown) {
       this.deps.log({
