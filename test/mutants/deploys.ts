@@ -8,6 +8,12 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
     edits: [["core/state/segment.ts", "call.restated && !asCalled", "false"]],
   },
   {
+    name: "keep a held request open when its tool changes",
+    rules: ["P2"],
+    seed: 3,
+    edits: [["core/state/fold-answers.ts", "run.held.includes(call)", "false"]],
+  },
+  {
     name: "skip the replay when anything else has changed",
     rules: ["P5"],
     edits: [

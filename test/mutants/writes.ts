@@ -120,6 +120,12 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     edits: [["core/machine/approval.ts", "options.marked || run.wasMarked", "false"]],
   },
   {
+    name: "give a read the key of one that a restore has lost",
+    rules: ["P4"],
+    seed: 3,
+    edits: [["core/machine/authorize.ts", "!options.marked && !run.wasMarked", "true"]],
+  },
+  {
     name: "time a ledger's no by its answer, not its question",
     rules: ["P1"],
     seed: 292,

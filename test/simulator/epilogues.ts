@@ -106,3 +106,35 @@ export async function tellOfQueue(world: World, concurrency: number) {
   await runtime.work({ concurrency, untilIdle: true });
   world.record({ kind: "queue", concurrency, mostBusy, begun });
 }
+
+/** A request about cents is held for a message. The tool moves to dollars, and only then does a person lower the amount. */
+export async function tellOfHeldEdit(world: World) {
+  const { clock } = new Process(world, "editor", undefined, true);
+  const store = memoryStore({ clock, secret: "simulated" });
+  const inputSchema = z.object({ amount: z.number() });
+  const [pay, look] = [{ tool: "pay", input: { amount: 500 } }, { tool: "look" }];
+  let paid = 0;
+  const deskAt = (version: number) =>
+    defineAgent({
+      name: "desk",
+      model: scriptedModel([{ calls: [pay] }, { calls: [look] }, { calls: [pay] }, "Done."]),
+      tools: {
+        pay: defineTool({ description: "Pays", inputSchema, version, execute: () => ++paid }),
+        look: defineTool({ description: "Looks", inputSchema: z.object({}), effect: "read", execute: () => "seen" }),
+      },
+      policy: { version: "1", authorize: () => ({ kind: "ask", reason: "Sure?" }) },
+    });
+  const cents = deskAt(1);
+  const before = await createRuntime({ agents: [cents], store, clock, onLog() {} });
+  const [held] = (await before.run(cents, "Pay.", { id: "r" })).pending;
+  await before.send("r", "Look at the order first.");
+  await before.resume("r");
+  await before.close();
+
+  await using after = await createRuntime({ agents: [deskAt(2)], store, clock, onLog() {} });
+  const { pending } = await after.resume("r");
+  await after.approve("r", held.id, { input: { amount: 300 } }).catch(() => {});
+  for (const { id, tool } of pending) if (tool === "look") await after.approve("r", id);
+  const asked = (await after.resume("r")).pending.map(({ input }) => input);
+  world.record({ kind: "held edit", paid, asked });
+}

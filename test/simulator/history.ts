@@ -91,6 +91,8 @@ export type Happening =
   /** The most calls that one worker had under way, and the priorities of its runs in the order of their calls. */
   | { kind: "survived"; lost: "claim" | "attempt"; paid: number }
   | { kind: "lost request"; paid: number }
+  | { kind: "lost read"; outputs: readonly unknown[] }
+  | { kind: "held edit"; paid: number; asked: readonly unknown[] }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening
   | FanOutHappening

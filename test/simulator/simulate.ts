@@ -12,7 +12,7 @@ import {
   checkTenants,
   type Failure,
 } from "./checker/index.ts";
-import { tellOfFirstTenant, tellOfQueue, tellOfReplay } from "./epilogues.ts";
+import { tellOfFirstTenant, tellOfHeldEdit, tellOfQueue, tellOfReplay } from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { ForksStory } from "./forks/story.ts";
@@ -22,7 +22,13 @@ import { SECRET } from "./outside.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
 import { tellOfSchedules } from "./schedules.ts";
 import { Story, Stuck } from "./story.ts";
-import { tellOfLostAttempt, tellOfLostClaim, tellOfLostParent, tellOfLostRequest } from "./survivors.ts";
+import {
+  tellOfLostAttempt,
+  tellOfLostClaim,
+  tellOfLostParent,
+  tellOfLostRead,
+  tellOfLostRequest,
+} from "./survivors.ts";
 import { TenantsStory } from "./tenants/story.ts";
 import { World } from "./world.ts";
 
@@ -75,8 +81,11 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfFirstTenant(world, seed % 20 === 3);
     await tellOfLostParent(world, seed % 20 === 3 ? "parent" : "Intent");
     await (seed % 20 === 3 ? tellOfLostClaim : tellOfLostAttempt)(world);
-    if (seed % 50 === 3) await tellOfLostRequest(world);
-    if (seed % 50 === 3) await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
+    if (seed % 50 !== 3) return;
+    await tellOfLostRequest(world);
+    await tellOfLostRead(world);
+    await tellOfHeldEdit(world);
+    await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

@@ -1,6 +1,7 @@
 // Epilogues in which a process outlives a lossy failover, so that a request from the lost history reaches the new server.
 
-import { type Agent, createRuntime, defineAgent, RetryLater, type Store } from "../../src/index.ts";
+import { z } from "zod";
+import { type Agent, createRuntime, defer, defineAgent, defineTool, RetryLater, type Store } from "../../src/index.ts";
 import { restorableStore } from "../../src/stores/memory/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { payer } from "./epilogues.ts";
@@ -114,4 +115,35 @@ export async function tellOfLostRequest(world: World) {
   await runtime.approve("r", lost.id).catch(() => {});
   await runtime.resume("r");
   world.record({ kind: "lost request", paid });
+}
+
+/** The result of a lost read comes late. The run has since begun a read about someone else, at the same place. */
+export async function tellOfLostRead(world: World) {
+  const { backUp, open } = survivor(world);
+  const names = ["lost", "kept"];
+  const jobs: { name: string; key: string }[] = [];
+  const screen = defineTool({
+    description: "Screens",
+    effect: "read",
+    inputSchema: z.object({ name: z.string() }),
+    execute({ name }, { idempotencyKey }) {
+      jobs.push({ name, key: idempotencyKey });
+      return defer({ timeoutMs: 60_000 });
+    },
+  });
+  const model = scriptedModel(({ turn }) =>
+    turn === 0 ? { calls: [{ tool: "screen", input: { name: names.shift() } }] } : "Done.",
+  );
+  const agent = defineAgent({ name: "screener", model, tools: { screen } });
+  await using runtime = await open(agent);
+  await runtime.start(agent, "Screen.", { id: "r" });
+  const putBack = backUp();
+  await runtime.resume("r");
+  putBack({ quiet: true });
+  await world.sleep(10);
+  await runtime.resume("r");
+  for (const { name, key } of jobs) await runtime.complete("r", key, { output: name }).catch(() => {});
+  await runtime.resume("r");
+  const outputs = (await runtime.journal("r")).flatMap((entry) => (entry.kind === "observed" ? [entry.output] : []));
+  world.record({ kind: "lost read", outputs });
 }

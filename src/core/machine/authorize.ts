@@ -1,6 +1,7 @@
 // Decides, for each call, between a refusal, a request to a person, a wait, and a clearance to be dispatched.
 
 import { isDeepStrictEqual } from "node:util";
+import { canonical, shortDigest } from "../../journal/canonical.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import type { Concern, Quorum } from "../../journal/terms.ts";
 import type { Reason } from "../../util/errors.ts";
@@ -235,7 +236,7 @@ function weigh(
   const { question } = permit;
   const found = guard ? [...writeConcerns(session, call, guard, permit), ...others] : others;
   const concerns = [...unansweredRepeat(call, found, guard?.place.identity), ...found];
-  const idempotencyKey = fixedKeyOf(run, turn, call) ?? (guard && `${guard.place.identity}-${guard.record.count}`);
+  const idempotencyKey = fixedKeyOf(run, turn, call) ?? newKeyOf(session, call, guard);
   const needsPerson = question !== undefined || concerns.length > 0;
   const request = needsPerson
     ? requestFor(session, call, { question, concerns, needs: needsOf(question, needs), idempotencyKey }, now)
@@ -262,6 +263,13 @@ function weigh(
       mark: concerns.some(({ kind }) => kind === "restored") ? null : guard.mark,
     },
   };
+}
+
+/** Undefined if it is the call's id. After a restore, a lost call may have had that id, and its result may still come. */
+function newKeyOf({ run, options }: Session, call: Call, guard: Guarded | undefined): string | undefined {
+  if (guard) return `${guard.place.identity}-${guard.record.count}`;
+  if (!options.marked && !run.wasMarked) return undefined;
+  return `${callId(run, call)}-${shortDigest(canonical([call.tool, call.input]))}`;
 }
 
 function needsOf(question: Permit["question"], others: readonly Quorum[]): Quorum[] {

@@ -124,7 +124,7 @@ function toRejected({ request, replaced, given }: Requested, answer: EntryOf<"an
 
 const VOID_BECAUSE = {
   decision: "The policy changed.",
-  migrated: "The tool changed, and the input was migrated.",
+  migrated: "The tool changed.",
   edited: "The input was edited.",
   intent: "The policy had allowed it without an approval.",
 } as const;

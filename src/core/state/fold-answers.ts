@@ -113,8 +113,10 @@ export function rejectionIn(edit: EntryOf<"edit">, more: string): EntryOf<"answe
 /** An edit that was written for one version of a tool may mean something else to the next. */
 export function outdateEdits(run: ControlState, before: Revision): void {
   for (const call of askableCalls(run)) {
-    if (!call.edits || takesSameInput(own(before.tools, call.tool), own(run.revision.tools, call.tool))) continue;
-    call.edits = { ...call.edits, outdated: true };
+    if (takesSameInput(own(before.tools, call.tool), own(run.revision.tools, call.tool))) continue;
+    call.edits &&= { ...call.edits, outdated: true };
+    // No entry migrates or drops a held call, so its request would go on showing the old input to an editor.
+    if (run.held.includes(call)) moveCall(call, { kind: "migrated", call: call.index, input: call.input, steps: [] });
   }
 }
 

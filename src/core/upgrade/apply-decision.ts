@@ -10,7 +10,7 @@ import { act, type Reading, type Reread, type Steps } from "../machine/action.ts
 import { Block, orBlock, type Session } from "../machine/session.ts";
 import { budgetFor, shortfall, spentOrReserved, usageFrom } from "../state/budget.ts";
 import type { Call } from "../state/call.ts";
-import { isDeferred, isInDoubt, isOpen, isRejected } from "../state/call.ts";
+import { isDeferred, isInDoubt } from "../state/call.ts";
 import { revisionFields } from "../state/checkpoint.ts";
 import { diffContracts } from "../state/revision.ts";
 import { openCalls, type RunState } from "../state/run.ts";
@@ -129,8 +129,8 @@ function* carryOut(session: Session, decided: Decided, { base, task, calls, budg
   const newer = yield* newerAsker(session);
   let entries: Entry[];
   try {
-    if (newer) expectRequestsKept(fates);
-    entries = yield* migrateAll(session, movesState, [...restatings(session, fates), ...fates]);
+    if (newer) expectRequestsKept(session, fates);
+    entries = yield* migrateAll(session, movesState, [...fates, ...restatings(session, fates)]);
   } catch (thrown) {
     if (thrown instanceof Block) refuse(session, decided, thrown.reason);
     throw thrown;
@@ -165,8 +165,7 @@ function* migrateAll(session: Session, movesState: boolean, fates: readonly Fate
       const stored = { value: fate.call.input, sent: fate.call.rawInput };
       const next = fate.path ? yield* runMigration(session, fate.path, stored) : stored;
       const asSent = sentIfChanged(next.sent, next.value);
-      const kind = isOpen(fate.call) && !isRejected(fate.call) ? "migrated" : "restated";
-      entries.push({ kind, call, input: next.value, steps: fate.path ? stepsOf(fate.path) : [], ...asSent });
+      entries.push({ kind: fate.kind, call, input: next.value, steps: fate.path ? stepsOf(fate.path) : [], ...asSent });
     }
   }
   return movesState ? [yield* handOff(session), ...entries] : entries;

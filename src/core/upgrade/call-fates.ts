@@ -13,7 +13,10 @@ import type { MigrationPath } from "./migration.ts";
 import { inputPath } from "./migration.ts";
 
 /** A call is dropped, or its input takes `path`. With a null path, a finished call goes back to the shape that it had. */
-export type Fate = { readonly call: Call } & ({ readonly drop: string } | { readonly path: MigrationPath | null });
+export type Fate = { readonly call: Call } & (
+  | { readonly drop: string }
+  | { readonly kind: "migrated" | "restated"; readonly path: MigrationPath | null }
+);
 
 /** What the decision does to a call that has not run. Undefined if it goes on as it is. */
 export function fateOf(
@@ -41,12 +44,12 @@ export function fateOf(
   if (rerun && tool.contract.evidence && takesSameInput(before, tool.contract)) return undefined;
 
   const path = inputPath(run.limits, call.tool, tool, before.version);
-  if (path) return { call, path };
+  if (path) return { call, kind: "migrated", path };
   return { call, drop: `the tool ${call.tool} changed (${describeChanges(diffContracts(before, tool.contract))})` };
 }
 
 /**
- * Finished and rejected calls of the open turn are given today's shape too. A policy or a `reduce` that adds them up would
+ * Finished, rejected and dropped calls of the open turn are given today's shape too. A policy or a `reduce` that adds them up would
  * otherwise take dollars for cents. Throws a Block if one of those would read a call that cannot be given that shape.
  */
 export function restatings({ run, program }: Session, fates: readonly Fate[]): Fate[] {
@@ -59,19 +62,15 @@ export function restatings({ run, program }: Session, fates: readonly Fate[]): F
     const outcome = outcomeOf(call);
     if (!tool || (call.restated ?? call).version === tool.contract.version) return [];
     const path = inputPath(run.limits, call.tool, tool, call.version ?? Infinity);
+    if (!outcome && !isRejected(call) && goesOn(call)) return [];
     // A call that was once sent stays in `earlier`, however it ends.
     const wasSent = call.attempt.intent !== null;
-    if (!outcome && !isRejected(call)) {
-      if (policyReads && !path && !goesOn(call) && wasSent)
-        throw shapeMissing(call, tool.contract.version, "The policy");
-      return [];
-    }
     const valid = outcome?.ok !== false || outcome.code !== "INVALID_CALL";
     if (!(policyReads && wasSent) && !(reduceReads && valid && !call.recheckOf)) return [];
-    if (call.version === tool.contract.version) return [{ call, path: null }];
-    if (path) return [{ call, path }];
+    if (call.version === tool.contract.version) return [{ call, kind: "restated", path: null }];
+    if (path) return [{ call, kind: "restated", path }];
     // The input of a call that never ran is `unknown` to `reduce` in any case.
-    if (!outcome?.ok && !wasSent) return [];
+    if ((!outcome?.ok && !wasSent) || (!goesOn(call) && !policyReads)) return [];
     throw shapeMissing(call, tool.contract.version, policyReads ? "The policy" : "reduce");
   });
 }

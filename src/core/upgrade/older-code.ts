@@ -1,10 +1,12 @@
 // Only a person, or a policy at least as new as the one that asked, closes an open request.
 
+import { own } from "../../util/json.ts";
 import type { Steps } from "../machine/action.ts";
 import { act } from "../machine/action.ts";
 import { Block, type Session } from "../machine/session.ts";
 import { type Call, openRequest, unmetRequest } from "../state/call.ts";
 import { isOthersWrite } from "../state/concerns.ts";
+import { takesSameInput } from "../state/revision.ts";
 import type { ControlState } from "../state/run.ts";
 import { askableCalls } from "../state/run.ts";
 import type { Fate } from "./call-fates.ts";
@@ -28,11 +30,14 @@ export function* newerAsker({ run, program }: Session): Steps<ControlState["newe
 }
 
 /** Dropping a call would close its request, and the model could then propose it again to the older policy. */
-export function expectRequestsKept(fates: readonly Fate[]): void {
-  const asked = fates.find(({ call }) => openRequest(call));
+export function expectRequestsKept({ run, program }: Session, fates: readonly Fate[]): void {
+  const outdated = run.held.filter(
+    ({ tool }) => !takesSameInput(own(run.revision.tools, tool), own(program.revision.tools, tool)),
+  );
+  const asked = [...fates.map(({ call }) => call), ...outdated].find(openRequest);
   if (!asked) return;
   const message =
-    `A newer policy asked a person about ${asked.call.tool}, and this older code would close that request. ` +
+    `A newer policy asked a person about ${asked.tool}, and this older code would close that request. ` +
     "Nothing was changed. Approve or reject it, or run the newer code.";
   throw new Block({ code: "DOWNGRADE_REFUSED", message }, "code");
 }

@@ -182,7 +182,7 @@ const WORDING: { readonly [K in Entry["kind"]]: Row<EntryOf<K>> } = {
   migrated: (_, { tool }) => ({ tone: "plain", title: `The input of ${tool} was converted for its new version` }),
   restated: (_, { tool }) => ({
     tone: "plain",
-    title: `This finished call to ${tool} is now read under today's version of the tool`,
+    title: `This call to ${tool} is now read under today's version of the tool`,
   }),
   handoff: ({ from, to }) => ({ tone: "plain", title: `Handed over from version ${from.version} to ${to.version}` }),
 

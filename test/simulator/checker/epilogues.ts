@@ -40,11 +40,13 @@ export function orderlyQueues(): Rule {
   };
 }
 
-/** A child that its parent's journal does not name would be taken for another, or be waited for for ever. */
-export function noStrayChildren(): Rule {
+/** A child or a read that the run's journal does not name would be taken for another, or be waited for for ever. */
+export function noStrayWork(): Rule {
   return {
     name: "P4",
     fact(fact) {
+      if (fact.kind === "lost read")
+        must(fact.outputs.join() === "kept", () => `a read was given the result of a lost one: ${fact.outputs}`);
       if (fact.kind !== "failed over") return;
       const runs = fact.runs.join(", ");
       must(runs === "Go. completed, kept completed", () => `a failover left a child of the lost history: ${runs}`);
@@ -68,6 +70,9 @@ export function voidedRequests(): Rule {
     fact(fact) {
       if (fact.kind === "lost request")
         must(fact.paid === 0, () => "the approval of a lost request let another call go");
+      if (fact.kind !== "held edit") return;
+      must(fact.paid === 0, () => "an edit that was written for a tool's old version was paid under the new");
+      must(fact.asked.length === 1, () => "nobody was asked about a held call under its tool's new version");
     },
   };
 }

@@ -11,7 +11,7 @@ import { storedDecisions } from "./decisions.ts";
 import {
   boundAnswers,
   harmlessSurvivors,
-  noStrayChildren,
+  noStrayWork,
   orderlyQueues,
   untenantedWrites,
   voidedRequests,
@@ -56,7 +56,7 @@ const RULES = [
     boundAnswers,
     untenantedWrites,
     orderlyQueues,
-    noStrayChildren,
+    noStrayWork,
     harmlessSurvivors,
     voidedRequests,
     storedDecisions,

@@ -1,0 +1,81 @@
+// Calls that a deploy finds unsent, and does not migrate.
+import { ask, defineAgent, defineTool, memoryStore } from "keelson";
+import { scriptedModel } from "keelson/testing";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { calls } from "../runtime/kit.ts";
+import { siteOn } from "./support.ts";
+
+const Amount = z.object({ amount: z.number() });
+const CENTS = { version: 2, migrations: { 2: { from: Amount, migrate: ({ amount }) => ({ amount: 100 * amount }) } } };
+const policyAt = (version: string) => ({ version, authorize: () => ask("Sure?") });
+const pay5 = ["pay", { amount: 5 }] as const;
+
+function deskOf(paid: unknown[], pay = {}, settings = {}) {
+  return defineAgent({
+    name: "desk",
+    model: scriptedModel([calls(pay5), calls(["look", {}]), calls(pay5), "Done."]),
+    tools: {
+      pay: defineTool({ description: "Pay", inputSchema: Amount, execute: (input) => paid.push(input), ...pay }),
+      look: defineTool({ description: "Look", inputSchema: z.object({}), effect: "read", execute: () => "seen" }),
+    },
+    policy: policyAt("1"),
+    ...settings,
+  });
+}
+
+/** Gives the request about the payment, which a message has held. */
+async function hold(runtime, agent) {
+  const [held] = (await runtime.run(agent, "Pay.", { id: "r" })).pending;
+  await runtime.send("r", "Look at the order first.");
+  expect((await runtime.resume("r")).pending).toMatchObject([{ tool: "look" }, { id: held.id, held: true }]);
+  return held;
+}
+
+test("a held request cannot be edited once its tool takes other units, and the call is asked about anew", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const dollars = deskOf(paid);
+  const held = await hold(await site.deploy(dollars), dollars);
+
+  const runtime = await site.deploy(deskOf(paid, CENTS));
+  const { pending } = await runtime.resume("r");
+  expect(pending).toMatchObject([{ tool: "look" }]);
+  const edit = runtime.approve("r", held.id, { input: { amount: 3 } });
+  await expect(edit).rejects.toMatchObject({ code: "PENDING_NOT_FOUND" });
+  await runtime.approve("r", pending[0].id);
+  expect((await runtime.resume("r")).pending).toMatchObject([{ askedAgain: { because: "The tool changed." } }]);
+  expect(paid).toEqual([]);
+});
+
+test("older code with other units does not close a held request of a newer policy", async () => {
+  const site = siteOn(memoryStore());
+  const [older, newer] = [deskOf([]), deskOf([], CENTS, { policy: policyAt("2") })];
+  await (await site.deploy(older)).start(older, "Pay.", { id: "earlier" });
+  const held = await hold(await site.deploy(newer), newer);
+
+  const runtime = await site.deploy(older);
+  const { reason, pending } = await runtime.resume("r");
+  expect([reason?.code, pending.at(-1)?.id]).toEqual(["DOWNGRADE_REFUSED", held.id]);
+  await runtime.reject("r", held.id);
+  expect(await runtime.resume("r")).toMatchObject({ status: "waiting", pending: [{ tool: "look" }] });
+});
+
+test("reduce sees the calls that a deploy finds rejected, or drops, in their tool's new units", async () => {
+  const site = siteOn(memoryStore());
+  const seen = [];
+  function reduce({ outcomes }) {
+    seen.push(...outcomes.map(({ code, input }) => [code, input.amount]));
+    return { kind: "complete", result: "Done." };
+  }
+  const model = scriptedModel([calls(pay5, ["pay", { amount: 7 }])]);
+  const dollars = deskOf([], {}, { model, reduce });
+  const before = await site.deploy(dollars);
+  await before.reject("r", (await before.run(dollars, "Pay.", { id: "r" })).pending[0].id);
+
+  const after = await site.deploy(deskOf([], CENTS, { model, reduce, effort: "high" }));
+  expect((await after.resume("r")).status).toBe("completed");
+  expect(seen).toEqual([
+    ["REJECTED", 500],
+    ["DROPPED", 700],
+  ]);
+});
