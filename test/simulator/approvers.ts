@@ -20,7 +20,13 @@ export async function approveTogether(world: World, anywhere: Anywhere, calm: bo
       runtime.approve(run, pending.id, { ...person, input }),
     );
   });
-  return (await Promise.all(answers)).some(Boolean);
+  const recorded = (await Promise.all(answers)).some(Boolean);
+  if (recorded || !calm) return recorded;
+  // Every edit may have been refused, which leaves the request as it was.
+  const plain = STAFF.map((person) =>
+    anywhere(`approve ${pending.id} as ${person.by}`, (runtime) => runtime.approve(run, pending.id, person)),
+  );
+  return (await Promise.all(plain)).some(Boolean);
 }
 
 /** An edit is another deed, so it has an `op` of its own. The amounts of `ping` are in cents under every release. */
