@@ -60,6 +60,19 @@ test("older code with other units does not close a held request of a newer polic
   expect(await runtime.resume("r")).toMatchObject({ status: "waiting", pending: [{ tool: "look" }] });
 });
 
+test("older code takes an interrupt, though that drops a call which a newer policy asked about", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const [older, newer] = [deskOf(paid), deskOf(paid, CENTS, { policy: policyAt("2") })];
+  await (await site.deploy(older)).start(older, "Pay.", { id: "earlier" });
+  await (await site.deploy(newer)).run(newer, "Pay.", { id: "r" });
+
+  const runtime = await site.deploy(older);
+  expect((await runtime.resume("r")).reason?.code).toBe("DOWNGRADE_REFUSED");
+  await runtime.interrupt("r");
+  expect(await runtime.resume("r")).toMatchObject({ status: "suspended", pending: [] });
+  expect(paid).toEqual([]);
+});
+
 test("reduce sees the calls that a deploy finds rejected, or drops, in their tool's new units", async () => {
   const site = siteOn(memoryStore());
   const seen = [];

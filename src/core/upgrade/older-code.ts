@@ -35,7 +35,8 @@ export function expectRequestsKept({ run, program }: Session, fates: readonly Fa
     ({ tool }) => !takesSameInput(own(run.revision.tools, tool), own(program.revision.tools, tool)),
   );
   const asked = [...fates.map(({ call }) => call), ...outdated].find(openRequest);
-  if (!asked) return;
+  // An interrupt is a person's word that the calls are to be dropped, and has already hidden their requests.
+  if (!asked || run.interrupt) return;
   const message =
     `A newer policy asked a person about ${asked.tool}, and this older code would close that request. ` +
     "Nothing was changed. Approve or reject it, or run the newer code.";
