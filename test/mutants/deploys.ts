@@ -11,7 +11,13 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
     name: "keep a held request open when its tool changes",
     rules: ["P2"],
     seed: 3,
-    edits: [["core/state/fold-answers.ts", "run.held.includes(call)", "false"]],
+    edits: [["core/state/fold-answers.ts", "if (!run.held.includes(call)) continue;", "if (!call.edits) continue;"]],
+  },
+  {
+    name: "forget the edit of a held call when its tool changes",
+    rules: ["P2"],
+    seed: 3,
+    edits: [["core/state/fold-answers.ts", "steps: [] });\n    dropEdit(run, call);", "steps: [] });"]],
   },
   {
     name: "skip the replay when anything else has changed",

@@ -107,33 +107,41 @@ export async function tellOfQueue(world: World, concurrency: number) {
   world.record({ kind: "queue", concurrency, mostBusy, begun });
 }
 
-/** A request about cents is held for a message. The tool moves to dollars, and only then does a person lower the amount. */
-export async function tellOfHeldEdit(world: World) {
+/** A request about cents is held for a message. The tool moves to dollars, and a person lowers the amount before or after that. */
+export async function tellOfHeldEdit(world: World, edited: "before" | "after") {
   const { clock } = new Process(world, "editor", undefined, true);
   const store = memoryStore({ clock, secret: "simulated" });
   const inputSchema = z.object({ amount: z.number() });
-  const [pay, look] = [{ tool: "pay", input: { amount: 500 } }, { tool: "look" }];
+  // After an early edit, the model proposes the original payment in the new units, and the new policy allows it.
+  const lax = (version: number) => edited === "before" && version > 1;
+  const pay = (version: number) => ({ tool: "pay", input: { amount: lax(version) ? 5 : 500 } });
+  const look = { tool: "look" };
   let paid = 0;
   const deskAt = (version: number) =>
     defineAgent({
       name: "desk",
-      model: scriptedModel([{ calls: [pay] }, { calls: [look] }, { calls: [pay] }, "Done."]),
+      model: scriptedModel([{ calls: [pay(1)] }, { calls: [look] }, { calls: [pay(version)] }, "Done."]),
       tools: {
         pay: defineTool({ description: "Pays", inputSchema, version, execute: () => ++paid }),
         look: defineTool({ description: "Looks", inputSchema: z.object({}), effect: "read", execute: () => "seen" }),
       },
-      policy: { version: "1", authorize: () => ({ kind: "ask", reason: "Sure?" }) },
+      policy: {
+        version: "1",
+        authorize: ({ call }) =>
+          lax(version) && call.tool === "pay" ? { kind: "allow" } : { kind: "ask", reason: "Sure?" },
+      },
     });
   const cents = deskAt(1);
   const before = await createRuntime({ agents: [cents], store, clock, onLog() {} });
   const [held] = (await before.run(cents, "Pay.", { id: "r" })).pending;
   await before.send("r", "Look at the order first.");
   await before.resume("r");
+  if (edited === "before") await before.approve("r", held.id, { input: { amount: 300 } });
   await before.close();
 
   await using after = await createRuntime({ agents: [deskAt(2)], store, clock, onLog() {} });
   const { pending } = await after.resume("r");
-  await after.approve("r", held.id, { input: { amount: 300 } }).catch(() => {});
+  if (edited === "after") await after.approve("r", held.id, { input: { amount: 300 } }).catch(() => {});
   for (const { id, tool } of pending) if (tool === "look") await after.approve("r", id);
   const asked = (await after.resume("r")).pending.map(({ input }) => input);
   world.record({ kind: "held edit", paid, asked });

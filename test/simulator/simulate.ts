@@ -84,7 +84,8 @@ export async function simulate(seed: number): Promise<Simulation> {
     if (seed % 50 !== 3) return;
     await tellOfLostRequest(world);
     await tellOfLostRead(world);
-    await tellOfHeldEdit(world);
+    await tellOfHeldEdit(world, "before");
+    await tellOfHeldEdit(world, "after");
     await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());

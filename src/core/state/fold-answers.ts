@@ -65,6 +65,8 @@ export function applyAnswer(run: ControlState, answer: Answer): void {
   const call = askedAbout(askableCalls(run), answer.pending) as Call;
   if (answer.kind === "edit") {
     call.edits = { ...(call.edits ?? NO_EDITS), waiting: answer, outdated: call.approval.kind === "void" };
+    // It can no longer be made, and the call may come back in a shape that nothing links to this one.
+    if (call.edits.outdated && run.held.includes(call)) dropEdit(run, call);
     return;
   }
   moveCall(call, answer);
@@ -115,9 +117,17 @@ export function outdateEdits(run: ControlState, before: Revision): void {
   for (const call of askableCalls(run)) {
     if (takesSameInput(own(before.tools, call.tool), own(run.revision.tools, call.tool))) continue;
     call.edits &&= { ...call.edits, outdated: true };
+    if (!run.held.includes(call)) continue;
     // No entry migrates or drops a held call, so its request would go on showing the old input to an editor.
-    if (run.held.includes(call)) moveCall(call, { kind: "migrated", call: call.index, input: call.input, steps: [] });
+    moveCall(call, { kind: "migrated", call: call.index, input: call.input, steps: [] });
+    dropEdit(run, call);
   }
+}
+
+/** Withdraws the requests of the held calls. A person's no to one of them outlasts it. */
+export function dropHeld(run: ControlState): void {
+  for (const call of run.held) dropEdit(run, call);
+  run.held = [];
 }
 
 function addRejection(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): void {

@@ -1,5 +1,6 @@
 // The part of the fold that concerns forks. A fork's journal begins with a copy of its original's, up to the turn where they part.
 import type { EntryOf } from "../../journal/entry.ts";
+import { dropHeld } from "./fold-answers.ts";
 import { NO_HOLDS } from "./fold-calls.ts";
 import { NO_CALLS, NOT_STALLED } from "./fold-turns.ts";
 import { expect } from "./protocol-error.ts";
@@ -11,7 +12,8 @@ export function part(run: ControlState, { key, dropsUnread }: EntryOf<"forked">)
   expect(run.position - 1 <= (run.started.fork?.copied ?? 0), "only a fork parts from another run");
   expect(!run.turn && !run.modelCall && !run.cancel, "a fork begins between turns");
   run.key = key;
-  run.held = run.givenUp = NO_CALLS;
+  dropHeld(run);
+  run.givenUp = NO_CALLS;
   run.holds = NO_HOLDS;
   run.lateWrites = [];
   run.stalled = NOT_STALLED;

@@ -5,6 +5,7 @@ import type { EntryOf } from "../../journal/entry.ts";
 import { roughSize } from "../../util/json.ts";
 import type { Call, Outcome } from "./call.ts";
 import { countsForPolicy, isOpen, outcomeOf, wasSentAgain } from "./call.ts";
+import { dropHeld } from "./fold-answers.ts";
 import { NO_HOLDS, proposeCalls } from "./fold-calls.ts";
 import { CORRECTIONS, MOST_KEPT, SEGMENT_BYTES, SEGMENT_ENTRIES } from "./limits.ts";
 import { addToPast } from "./past.ts";
@@ -199,7 +200,7 @@ function stalledAfter(
 
 export function suspend(run: ControlState, suspension: ControlState["suspension"]): void {
   run.suspension = suspension;
-  run.held = NO_CALLS;
+  dropHeld(run);
   run.holds = NO_HOLDS;
   run.stalled = NOT_STALLED;
 }

@@ -7,7 +7,7 @@ import { own } from "../../util/json.ts";
 import { NO_USAGE, withChargeOf } from "./budget.ts";
 import { isAwaiting, isInDoubt } from "./call.ts";
 import { moveCall } from "./call-transitions.ts";
-import { applyAnswer, outdateEdits } from "./fold-answers.ts";
+import { applyAnswer, dropHeld, outdateEdits } from "./fold-answers.ts";
 import { addLateWrite, addRechecks, applyToCall, NO_HOLDS, proposeCalls } from "./fold-calls.ts";
 import { learnOfOriginal, part } from "./fold-fork.ts";
 import {
@@ -303,7 +303,7 @@ function decision(run: RunState, entry: EntryOf<"decision">): void {
   const newBase = entry.required.includes("REVALIDATE_BASE");
   const newModel = entry.changes.some(({ field }) => field === "model");
   if (newBase || entry.required.includes("REPLAN_FROM_EVIDENCE")) run.plan++;
-  if (newBase) run.held = NO_CALLS;
+  if (newBase) dropHeld(run);
   if (newBase || newModel) for (const evidence of run.evidence) evidence.stale = true;
   if (newBase) run.recheck = "base";
   else if (newModel) run.recheck ||= "model";

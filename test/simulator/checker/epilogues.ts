@@ -71,7 +71,7 @@ export function voidedRequests(): Rule {
       if (fact.kind === "lost request")
         must(fact.paid === 0, () => "the approval of a lost request let another call go");
       if (fact.kind !== "held edit") return;
-      must(fact.paid === 0, () => "an edit that was written for a tool's old version was paid under the new");
+      must(fact.paid === 0, () => "a call that was edited for a tool's old version was paid under the new");
       must(fact.asked.length === 1, () => "nobody was asked about a held call under its tool's new version");
     },
   };
