@@ -1,5 +1,5 @@
 // Calls that a deploy finds unsent, and does not migrate.
-import { ask, defineAgent, defineTool, memoryStore } from "keelson";
+import { allow, ask, defineAgent, defineTool, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -47,6 +47,69 @@ test("a held request cannot be edited once its tool takes other units, and the c
   expect(paid).toEqual([]);
 });
 
+/** Pays 5 dollars, as `amount`, under a policy that asks only about `look`. */
+function laxDesk(paid: unknown[], amount: number, pay = {}, settings = {}) {
+  const authorize = ({ call }) => (call.tool === "look" ? ask("Sure?") : allow());
+  const model = scriptedModel(
+    ({ turn }) => [calls(pay5), calls(["look", {}]), calls(["pay", { amount }])][turn] ?? "Done.",
+  );
+  return deskOf(paid, pay, { model, policy: { version: "lax", authorize }, ...settings });
+}
+
+async function pastLook(runtime) {
+  for (;;) {
+    const run = await runtime.resume("r");
+    const look = run.pending.find(({ tool }) => tool === "look");
+    if (!look) return run;
+    await runtime.approve("r", look.id);
+  }
+}
+
+test("an edit of a held call still stops the original amount once the tool takes other units", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const dollars = deskOf(paid);
+  const before = await site.deploy(dollars);
+  await before.approve("r", (await hold(before, dollars)).id, { input: { amount: 3 } });
+
+  const { pending } = await pastLook(await site.deploy(laxDesk(paid, 500, CENTS)));
+  expect(pending).toMatchObject([{ tool: "pay", input: { amount: 500 } }]);
+  expect(paid).toEqual([]);
+});
+
+test("an edit of a held call still stops the original amount once the base has moved", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const strict = deskOf(paid, {}, { base: () => "a" });
+  const before = await site.deploy(strict);
+  await before.approve("r", (await hold(before, strict)).id, { input: { amount: 3 } });
+
+  await pastLook(await site.deploy(laxDesk(paid, 5, {}, { base: () => "b" })));
+  expect(paid).toEqual([]);
+});
+
+test("an edit of a held call still stops the original amount after the run has suspended", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const model = scriptedModel([calls(pay5), calls(["look", {}]), "Shall I pay?", calls(pay5), "Done."]);
+  const reduce = ({ text }) => ({ kind: text ? "suspend" : "continue", state: null });
+  const strict = deskOf(paid, {}, { model, reduce });
+  const before = await site.deploy(strict);
+  await before.approve("r", (await hold(before, strict)).id, { input: { amount: 3 } });
+  expect((await pastLook(before)).status).toBe("suspended");
+
+  const after = await site.deploy(laxDesk(paid, 5, {}, { model, reduce }));
+  await after.send("r", "Go on.");
+  expect((await after.resume("r")).pending).toMatchObject([{ tool: "pay" }]);
+  expect(paid).toEqual([]);
+});
+
+test("check says that a deploy would void the approval of a held call", async () => {
+  const site = siteOn(memoryStore());
+  const dollars = deskOf([]);
+  const before = await site.deploy(dollars);
+  await before.approve("r", (await hold(before, dollars)).id);
+  expect((await before.check()).runs).toMatchObject([{ outcome: "continue" }]);
+  expect((await (await site.deploy(deskOf([], CENTS))).check()).runs).toMatchObject([{ outcome: "ask" }]);
+});
+
 test("older code with other units does not close a held request of a newer policy", async () => {
   const site = siteOn(memoryStore());
   const [older, newer] = [deskOf([]), deskOf([], CENTS, { policy: policyAt("2") })];
@@ -91,4 +154,15 @@ test("reduce sees the calls that a deploy finds rejected, or drops, in their too
     ["REJECTED", 500],
     ["DROPPED", 700],
   ]);
+});
+
+test("a dropped call that never ran does not block the run when its migration refuses it", async () => {
+  const site = siteOn(memoryStore());
+  const reduce = () => ({ kind: "complete", result: "Done." });
+  const dollars = deskOf([], {}, { reduce });
+  await (await site.deploy(dollars)).run(dollars, "Pay.", { id: "r" });
+
+  const capped = { ...CENTS, inputSchema: z.object({ amount: z.number().max(100) }) };
+  const after = await site.deploy(deskOf([], capped, { reduce, effort: "high" }));
+  expect((await after.resume("r")).status).toBe("completed");
 });

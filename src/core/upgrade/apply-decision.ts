@@ -161,11 +161,15 @@ function* migrateAll(session: Session, movesState: boolean, fates: readonly Fate
     if ("drop" in fate) {
       const error = `Not run: ${fate.drop}. Look at how things stand now, and call it again if it is still needed.`;
       entries.push({ kind: "refused", call, code: "DROPPED", error });
-    } else {
-      const stored = { value: fate.call.input, sent: fate.call.rawInput };
+      continue;
+    }
+    const stored = { value: fate.call.input, sent: fate.call.rawInput };
+    try {
       const next = fate.path ? yield* runMigration(session, fate.path, stored) : stored;
       const asSent = sentIfChanged(next.sent, next.value);
       entries.push({ kind: fate.kind, call, input: next.value, steps: fate.path ? stepsOf(fate.path) : [], ...asSent });
+    } catch (thrown) {
+      if (!(fate.optional && thrown instanceof Block && thrown.reason.code === "MIGRATION_FAILED")) throw thrown;
     }
   }
   return movesState ? [yield* handOff(session), ...entries] : entries;

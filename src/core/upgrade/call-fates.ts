@@ -12,10 +12,13 @@ import type { Decided } from "./decide.ts";
 import type { MigrationPath } from "./migration.ts";
 import { inputPath } from "./migration.ts";
 
-/** A call is dropped, or its input takes `path`. With a null path, a finished call goes back to the shape that it had. */
+/**
+ * A call is dropped, or its input takes `path`. With a null path, a finished call goes back to the shape that it had.
+ * An `optional` one is left as it is if its migration fails.
+ */
 export type Fate = { readonly call: Call } & (
   | { readonly drop: string }
-  | { readonly kind: "migrated" | "restated"; readonly path: MigrationPath | null }
+  | { readonly kind: "migrated" | "restated"; readonly path: MigrationPath | null; readonly optional?: boolean }
 );
 
 /** What the decision does to a call that has not run. Undefined if it goes on as it is. */
@@ -68,9 +71,10 @@ export function restatings({ run, program }: Session, fates: readonly Fate[]): F
     const valid = outcome?.ok !== false || outcome.code !== "INVALID_CALL";
     if (!(policyReads && wasSent) && !(reduceReads && valid && !call.recheckOf)) return [];
     if (call.version === tool.contract.version) return [{ call, kind: "restated", path: null }];
-    if (path) return [{ call, kind: "restated", path }];
     // The input of a call that never ran is `unknown` to `reduce` in any case.
-    if ((!outcome?.ok && !wasSent) || (!goesOn(call) && !policyReads)) return [];
+    const optional = (!outcome?.ok && !wasSent) || (!goesOn(call) && !policyReads);
+    if (path) return [{ call, kind: "restated", path, optional }];
+    if (optional) return [];
     throw shapeMissing(call, tool.contract.version, policyReads ? "The policy" : "reduce");
   });
 }

@@ -89,9 +89,10 @@ export function* dryRun(session: Session, leased: boolean): Generator<Read, Fore
   // A resume would let it try again, but a deploy does not.
   const stalled = before.reason?.code === "NO_PROGRESS" && run.queue.length === 0;
   const stops: Stop[] = (unsettled || stalled) && before.reason ? [{ outcome: "stay", reason: before.reason }] : [];
-  if (run.cancel) return forecastOf(session, [], stops, undefined);
+  if (run.cancel) return forecastOf(session, [], stops);
 
   const { budget } = run;
+  const held = run.held.filter(({ approval }) => approval.kind === "asked" || approval.kind === "approved");
   const waits = leased || unsettled || calls.some((call) => awaitsOutside(session, call));
   const { entries, released } = yield* walk(session, waits ? compareOnceSettled(session) : machine(session));
   const { status, reason } = idleStatusOf(run, now);
@@ -102,12 +103,10 @@ export function* dryRun(session: Session, leased: boolean): Generator<Read, Fore
   } else stops.unshift(...overLoweredBudget(run, budget));
   // A refusal that is already on record is not written again.
   const refusedAgain = run.decision?.refused && isDeepStrictEqual(run.decision.refused, stops[0]?.reason);
-  return forecastOf(
-    session,
-    entries,
-    stops,
-    refusedAgain ? (run.decision ?? undefined) : only(entries, "decision").at(-1),
-  );
+  const decided = refusedAgain ? (run.decision ?? undefined) : only(entries, "decision").at(-1);
+  // A held call is asked about anew only once the model proposes it again, which is past the end of a dry run.
+  const asksLater = held.some(({ approval }) => approval.kind === "void");
+  return forecastOf(session, entries, stops, decided, asksLater);
 }
 
 /** A run that waits now would meet the lower total only once it goes on. */
@@ -182,7 +181,8 @@ function forecastOf(
   { waived }: Session,
   entries: readonly Entry[],
   stops: readonly Stop[],
-  decided: EntryOf<"decision"> | undefined,
+  decided?: EntryOf<"decision">,
+  asksLater = false,
 ): Forecast {
   const [handoff] = only(entries, "handoff");
   const inputs = only(entries, "migrated").map(({ input }) => input);
@@ -199,7 +199,7 @@ function forecastOf(
   if (dropped.length > 0 || carriedOut.includes("REVALIDATE_BASE") || carriedOut.includes("REPLAN_FROM_EVIDENCE")) {
     found.add("replan");
   }
-  if (only(entries, "asked").length > 0) found.add("ask");
+  if (asksLater || only(entries, "asked").length > 0) found.add("ask");
   const [outcome = "continue", ...others] = CHECK_OUTCOMES.filter((each) => found.has(each));
   return {
     outcome,
