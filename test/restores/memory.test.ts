@@ -1,8 +1,10 @@
-import { defineAgent } from "keelson";
+import { defer, defineAgent, defineTool } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { SeenHeads } from "../../src/runtime/io/seen-heads.ts";
 import { restorableStore } from "../../src/stores/memory/index.ts";
+import { siteOn } from "../deploys/support.ts";
 import { bank } from "./bank.ts";
 
 /** A runtime that has paid A since a backup, on a store that cannot tell when it is put back. */
@@ -127,4 +129,25 @@ test("a child that was asleep in the backup is still woken by its parent, and is
   expect([paid, (await runtime.confirmRestore({ runs: ["top"] })).cleared.length]).toEqual([[], 2]);
   await expect.poll(async () => (await runtime.get("top")).status, { timeout: 20_000 }).toBe("completed");
   expect(paid).toEqual(["A"]);
+});
+
+test("a lost read does not share its key with the same figures under its tool's next version", async () => {
+  const { store, backUp } = restorableStore();
+  const [site, keys] = [siteOn(store), []];
+  function execute(_, { idempotencyKey }) {
+    keys.push(idempotencyKey);
+    return defer({ timeoutMs: 60_000 });
+  }
+  const model = scriptedModel([{ calls: [{ tool: "quote", input: { amount: 5 } }] }]);
+  const quote = { description: "Quotes", effect: "read", inputSchema: z.object({ amount: z.number() }), execute };
+  const deskAt = (version) => defineAgent({ name: "desk", model, tools: { quote: defineTool({ ...quote, version }) } });
+  const dollars = deskAt(1);
+  await (await site.deploy(dollars)).start(dollars, "Go.", { id: "r" });
+  backUp()({ quiet: true });
+  const marked = await site.deploy(dollars);
+  const putBack = backUp();
+  await marked.resume("r");
+  putBack({ quiet: true });
+  await (await site.deploy(deskAt(2))).resume("r");
+  expect(new Set(keys).size).toBe(2);
 });

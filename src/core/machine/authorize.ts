@@ -269,7 +269,7 @@ function weigh(
 function newKeyOf({ run, options }: Session, call: Call, guard: Guarded | undefined): string | undefined {
   if (guard) return `${guard.place.identity}-${guard.record.count}`;
   if (!options.marked && !run.wasMarked) return undefined;
-  return `${callId(run, call)}-${shortDigest(canonical([call.tool, call.input]))}`;
+  return `${callId(run, call)}-${shortDigest(canonical([call.tool, call.version ?? null, call.input]))}`;
 }
 
 function needsOf(question: Permit["question"], others: readonly Quorum[]): Quorum[] {
