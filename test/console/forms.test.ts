@@ -19,7 +19,7 @@ const RECEIPT = z
 /** No worker runs: a test has the agent go on with `resume`. The task `ask` needs approval, and any other loses its answer. */
 async function openBank(outputSchema: z.ZodType = RECEIPT) {
   const paid: unknown[] = [];
-  const pay = defineTool({
+  const payment = {
     description: "Pays a customer",
     inputSchema: z.object({
       to: z.object({ name: z.string(), email: z.email() }),
@@ -29,14 +29,15 @@ async function openBank(outputSchema: z.ZodType = RECEIPT) {
     }),
     outputSchema,
     timeoutMs: 200,
+    key: ({ to }) => to.email,
     execute(input) {
       paid.push(input);
       if (input.note === "lost") throw new Error("The connection was reset");
       return { reference: "re_1", amount: input.dollars, items: 1, memo: null };
     },
-  });
+  };
   const terms = { reason: "It is a large payment." };
-  const agent = defineAgent({
+  const bank = {
     name: "bank",
     model: scriptedModel(({ turn, prompt, results }) => {
       if (turn > 0) return JSON.stringify(results.at(-1)?.value);
@@ -44,7 +45,6 @@ async function openBank(outputSchema: z.ZodType = RECEIPT) {
       const input = { to: { name: "Kim", email: "kim@example.com" }, dollars: 900, speed: "normal", note };
       return { calls: [{ tool: "pay", input }] };
     }),
-    tools: { pay },
     limits: { settleMs: 0 },
     policy: {
       version: "v1",
@@ -54,7 +54,8 @@ async function openBank(outputSchema: z.ZodType = RECEIPT) {
         return input.note === "lost" ? allow() : ask(facts.reason);
       },
     },
-  });
+  };
+  const agent = defineAgent({ ...bank, tools: { pay: defineTool(payment) } });
   const store = freshStore();
   const worker = await openRuntime({ agents: [agent], store });
   const runtime = await openRuntime({ store });
@@ -71,7 +72,13 @@ async function openBank(outputSchema: z.ZodType = RECEIPT) {
   }
   const start = async (task: string) =>
     `#/runs/r/requests/${(await worker.run(agent, task, { id: "r" })).pending[0].id}`;
-  return { worker, paid, terms, serve, stop, start };
+  /** Gives a worker whose tool takes the amount in hundreds. */
+  function deployHundreds() {
+    const migrate = (input) => ({ ...input, dollars: input.dollars / 100 });
+    const pay = defineTool({ ...payment, version: 2, migrations: { 2: { from: payment.inputSchema, migrate } } });
+    return openRuntime({ agents: [defineAgent({ ...bank, tools: { pay } })], store });
+  }
+  return { worker, paid, terms, serve, stop, start, deployHundreds };
 }
 
 inChromium((open) => {
@@ -192,5 +199,17 @@ inChromium((open) => {
     expect(paid).toEqual([
       { to: { name: "Kim", email: "kim@example.com" }, dollars: 90.5, speed: "express", note: " as it was " },
     ]);
+  });
+
+  test("what was typed in a tool's old units is not offered for its new ones", async () => {
+    const { serve, start, deployHundreds } = await openBank();
+    const { page, button, follow, shows } = await open((await serve("ann")) + (await start("ask")));
+    await button("Edit…").click();
+    await page.getByLabel("Dollars").fill("300");
+    await (await deployHundreds()).resume("r");
+    await follow("Review the new request");
+    await shows("Asked again");
+    await button("Edit…").click();
+    expect(await page.getByLabel("Dollars").inputValue()).toBe("9");
   });
 });
