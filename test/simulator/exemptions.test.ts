@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { boundedAttempts } from "./checker/attempts.ts";
 import { Books, type FactOf } from "./checker/books.ts";
 import { jobsOnce } from "./checker/jobs.ts";
 import { stableKeys } from "./checker/keys.ts";
@@ -111,4 +112,21 @@ test("a key is used up outside the journals only by a write that happened, of a 
   expect(shipAgain(["end", "effect"])).not.toThrow();
   expect(shipAgain(["end"])).toThrow("never used up");
   expect(shipAgain(["effect"])).toThrow("never used up");
+});
+
+/** Checks a run whose model calls kill seven workers, and after `between` one more. */
+function deaths(between: readonly object[]) {
+  const book = {};
+  const rule = boundedAttempts({ of: () => book, ofTask: () => book } as never);
+  const fatal = { kind: "fatal call", task: "r" };
+  return () => {
+    for (const fact of [...Array(7).fill(fatal), ...between, fatal]) rule.fact?.({ ...origin, ...fact } as never);
+  };
+}
+
+test("deaths are counted anew only once a person resumes a run that was set aside for them", () => {
+  const setAside = { kind: "released", status: "blocked", code: "RECOVERY_LOOP" };
+  expect(deaths([setAside, { kind: "claim" }])).not.toThrow();
+  expect(deaths([setAside, { kind: "claim", due: "teller" }])).toThrow("killed 8 workers");
+  expect(deaths([{ kind: "claim" }])).toThrow("killed 8 workers");
 });

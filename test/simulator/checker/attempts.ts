@@ -17,6 +17,7 @@ type Streaks = {
 export function boundedAttempts(books: Books): Rule {
   const tries = new Map<Call, number>();
   const runs = new Map<Book, Streaks>();
+  const setAside = new Set<string>();
 
   function streaksOf(book: Book) {
     if (!runs.has(book)) runs.set(book, { lastResort: false, failures: 0, deaths: 0, held: [] });
@@ -26,6 +27,10 @@ export function boundedAttempts(books: Books): Rule {
   return {
     name: "Attempts",
     fact(fact) {
+      // A run that is set aside unread has no `blocked` entry. A person who resumes it starts the count again.
+      if (fact.kind === "released" && fact.code === "RECOVERY_LOOP") setAside.add(fact.run);
+      if (fact.kind === "claim" && fact.due === undefined && setAside.delete(fact.run))
+        streaksOf(books.of(fact.run)).deaths = 0;
       if (fact.kind !== "fatal call") return;
       const deaths = ++streaksOf(books.ofTask(fact.task)).deaths;
       must(deaths <= DEATHS, () => `the model calls of ${fact.task} killed ${deaths} workers in a row`);
