@@ -76,6 +76,41 @@ test("an edit of a held call still stops the original amount once the tool takes
   expect(paid).toEqual([]);
 });
 
+test("an edit of a held call still stops the original amount once the tool gains a field", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const strict = deskOf(paid);
+  const before = await site.deploy(strict);
+  await before.approve("r", (await hold(before, strict)).id, { input: { amount: 3 } });
+
+  const inputSchema = Amount.extend({ memo: z.string().optional() });
+  expect((await pastLook(await site.deploy(laxDesk(paid, 5, { inputSchema })))).status).toBe("completed");
+  expect(paid).toEqual([]);
+});
+
+test("an edit of a held call makes a person look at another amount", async () => {
+  const paid = [];
+  const authorize = ({ call }) => (call.tool === "look" || call.input.amount >= 5 ? ask("Sure?") : allow());
+  const agent = laxDesk(paid, 4.99, {}, { policy: { version: "1", authorize } });
+  const runtime = await siteOn(memoryStore()).deploy(agent);
+  await runtime.approve("r", (await hold(runtime, agent)).id, { input: { amount: 3 } });
+
+  expect((await pastLook(runtime)).pending).toMatchObject([{ concerns: [{ kind: "rejected" }] }]);
+  expect(paid).toEqual([]);
+});
+
+test("an edit of a held call that never came back stops the original amount in a fork", async () => {
+  const [site, paid] = [siteOn(memoryStore()), []];
+  const model = scriptedModel([calls(pay5), calls(["look", {}]), "Done."]);
+  const strict = deskOf(paid, {}, { model });
+  const before = await site.deploy(strict);
+  await before.approve("r", (await hold(before, strict)).id, { input: { amount: 3 } });
+  expect((await pastLook(before)).status).toBe("completed");
+
+  const after = await site.deploy(laxDesk(paid, 5, {}, { model }));
+  await after.resume((await after.fork("r", { turn: 1 })).id);
+  expect(paid).toEqual([]);
+});
+
 test("an edit of a held call still stops the original amount once the base has moved", async () => {
   const [site, paid] = [siteOn(memoryStore()), []];
   const strict = deskOf(paid, {}, { base: () => "a" });

@@ -11,13 +11,15 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
     name: "keep a held request open when its tool changes",
     rules: ["P2"],
     seed: 3,
-    edits: [["core/state/fold-answers.ts", "if (!run.held.includes(call)) continue;", "if (!call.edits) continue;"]],
+    edits: [["core/state/fold-answers.ts", "run.held.includes(call)", "false"]],
   },
   {
-    name: "forget the edit of a held call when its tool changes",
+    name: "forget the edit of a held call that comes back in other units",
     rules: ["P2"],
     seed: 3,
-    edits: [["core/state/fold-answers.ts", "steps: [] });\n    dropEdit(run, call);", "steps: [] });"]],
+    edits: [
+      ["core/state/fold-answers.ts", "if (run.held.length === 0) return run.rejections;", "return run.rejections;"],
+    ],
   },
   {
     name: "skip the replay when anything else has changed",

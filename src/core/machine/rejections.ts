@@ -6,6 +6,7 @@ import type { Concern, Quorum } from "../../journal/terms.ts";
 import { clip } from "../../util/errors.ts";
 import { type Call, isRejected, requestsOf } from "../state/call.ts";
 import { areKin } from "../state/claim.ts";
+import { rejectionsOf } from "../state/fold-answers.ts";
 import type { Rejection, RunState } from "../state/run.ts";
 
 export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
@@ -14,7 +15,7 @@ export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
 
 /** A rejection of this very call, unless a message has come since, which may have changed the case. */
 export function standingRejection(run: RunState, relatives: readonly RunState[], call: Call): Rejection | undefined {
-  if (run.rejections.length === 0 && relatives.length === 0) return undefined;
+  if (rejectionsOf(run).length === 0 && relatives.length === 0) return undefined;
   const family = [run, ...relatives];
   const stands = (owner: RunState, { tool, inputDigest, answer, messages }: Rejection): boolean =>
     areKin(run, owner) &&
@@ -22,7 +23,7 @@ export function standingRejection(run: RunState, relatives: readonly RunState[],
     inputDigest === shortDigest(canonical(call.input)) &&
     owner.messages.count === messages &&
     family.every((other) => other === owner || (other.messages.latest.at(-1)?.madeAt ?? 0) <= (answer.madeAt ?? 0));
-  return family.flatMap((owner) => owner.rejections.filter((each) => stands(owner, each)))[0];
+  return family.flatMap((owner) => rejectionsOf(owner).filter((each) => stands(owner, each)))[0];
 }
 
 /** The family's rejections of other calls to this tool. An edit of this call is not held against the input that it gave. */
@@ -32,7 +33,9 @@ function rejectionsBeside(run: RunState, relatives: readonly RunState[], call: C
   const requests = [call, ...together].flatMap(requestsOf);
   const isOwn = ({ answer }: Rejection): boolean => requests.some(({ pending }) => pending === answer.pending);
   return [run, ...relatives.filter((other) => areKin(run, other))].flatMap((owner) =>
-    owner.rejections.filter((each) => each.tool === call.tool && !isOwn(each)).reverse(),
+    rejectionsOf(owner)
+      .filter((each) => each.tool === call.tool && !isOwn(each))
+      .reverse(),
   );
 }
 

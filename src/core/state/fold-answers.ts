@@ -65,8 +65,6 @@ export function applyAnswer(run: ControlState, answer: Answer): void {
   const call = askedAbout(askableCalls(run), answer.pending) as Call;
   if (answer.kind === "edit") {
     call.edits = { ...(call.edits ?? NO_EDITS), waiting: answer, outdated: call.approval.kind === "void" };
-    // It can no longer be made, and the call may come back in a shape that nothing links to this one.
-    if (call.edits.outdated && run.held.includes(call)) dropEdit(run, call);
     return;
   }
   moveCall(call, answer);
@@ -117,10 +115,8 @@ export function outdateEdits(run: ControlState, before: Revision): void {
   for (const call of askableCalls(run)) {
     if (takesSameInput(own(before.tools, call.tool), own(run.revision.tools, call.tool))) continue;
     call.edits &&= { ...call.edits, outdated: true };
-    if (!run.held.includes(call)) continue;
     // No entry migrates or drops a held call, so its request would go on showing the old input to an editor.
-    moveCall(call, { kind: "migrated", call: call.index, input: call.input, steps: [] });
-    dropEdit(run, call);
+    if (run.held.includes(call)) moveCall(call, { kind: "migrated", call: call.index, input: call.input, steps: [] });
   }
 }
 
@@ -130,9 +126,18 @@ export function dropHeld(run: ControlState): void {
   run.held = [];
 }
 
-function addRejection(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): void {
+/** An edit of a held call is among them while it waits, since the model may never propose that call again. */
+export function rejectionsOf(run: ControlState): readonly Rejection[] {
+  if (run.held.length === 0) return run.rejections;
+  const edits = run.held.flatMap((call) =>
+    call.edits?.waiting ? rejectionOf(run, call, rejectionIn(call.edits.waiting, ""), false) : [],
+  );
+  return [...run.rejections, ...edits];
+}
+
+function rejectionOf(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): Rejection {
   const request = requestNamed(call, answer.pending);
-  const rejection: Rejection = {
+  return {
     tool: call.tool,
     inputDigest: shortDigest(canonical(call.input)),
     answer,
@@ -141,7 +146,10 @@ function addRejection(run: ControlState, call: Call, answer: EntryOf<"answered">
     ...(request.needs && { needs: request.needs }),
     ...(byEdit && { byEdit }),
   };
-  const all = [...run.rejections, rejection];
+}
+
+function addRejection(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): void {
+  const all = [...run.rejections, rejectionOf(run, call, answer, byEdit)];
   const kinds = all.map((each) => canonical([each.tool, each.forOperators, each.needs ?? null, each.byEdit ?? false]));
   // An old one only makes a person look at later calls to its tool, and the latest of its kind does that as well.
   run.rejections = all.filter((_, at) => at >= all.length - MOST_KEPT || at === kinds.lastIndexOf(kinds[at] as string));

@@ -2,6 +2,7 @@
 
 import { isUnsettled } from "../../core/state/call.ts";
 import { areKin } from "../../core/state/claim.ts";
+import { rejectionsOf } from "../../core/state/fold-answers.ts";
 import { pastOf } from "../../core/state/past.ts";
 import { type ControlState, type Original, openCalls, type RunState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
@@ -60,7 +61,7 @@ export function entryOf({ original, runs }: Since, fork: ControlState): EntryOf<
   const rejections = runs
     .filter((run) => areKin(run, fork))
     .flatMap((run) =>
-      run.rejections
+      rejectionsOf(run)
         .filter(({ tool, inputDigest }) => !has.has(`${tool} ${inputDigest}`))
         .map(({ tool, inputDigest, answer: { by, reason }, messages, forOperators, needs }) => ({
           ...{ tool, by, reason, forOperators, needs },
