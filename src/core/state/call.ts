@@ -72,6 +72,8 @@ export type Approval =
 export type Edits = {
   /** One that has yet to be parsed and put to the policy. Until then the call is neither asked about nor sent. */
   readonly waiting: EntryOf<"edit"> | null;
+  /** How many messages the run had had when the latest edit came. */
+  readonly messages: number;
   /** The tool or the request has changed under the latest edit. */
   readonly outdated: boolean;
   readonly refusals: number;

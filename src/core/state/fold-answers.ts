@@ -18,7 +18,7 @@ import { brief } from "./shown.ts";
 
 type Answer = EntryOf<"answered" | "edit">;
 
-const NO_EDITS: Edits = { waiting: null, outdated: false, refusals: 0, refused: null, made: null };
+const NO_EDITS: Edits = { waiting: null, messages: 0, outdated: false, refusals: 0, refused: null, made: null };
 
 /** The call that a request for approval was about, even if the request has since been replaced. */
 export function askedAbout(calls: readonly Call[], pending: string): Call | undefined {
@@ -64,13 +64,14 @@ export function applyAnswer(run: ControlState, answer: Answer): void {
   expect(whyIgnored(run, answer) === undefined, "an answer follows its request, from someone who may give it");
   const call = askedAbout(askableCalls(run), answer.pending) as Call;
   if (answer.kind === "edit") {
-    call.edits = { ...(call.edits ?? NO_EDITS), waiting: answer, outdated: call.approval.kind === "void" };
+    const outdated = call.approval.kind === "void";
+    call.edits = { ...(call.edits ?? NO_EDITS), waiting: answer, messages: run.messages.count, outdated };
     return;
   }
   moveCall(call, answer);
   if (answer.approved) return;
   call.edits &&= { ...call.edits, waiting: null };
-  addRejection(run, call, answer, false);
+  addRejection(run, rejectionOf(call, answer, run.messages.count));
 }
 
 /** Ends the wait of the call's edit. It is given the call before the entry has moved it. */
@@ -85,7 +86,7 @@ export function settleEdit(run: ControlState, call: Call, entry: EntryOf<"edited
   }
   expect(!edits.outdated, "an edit is made for the tool that its editor saw");
   const { input, sent: rawInput = input } = entry;
-  addRejection(run, call, rejectionIn(edits.waiting, ""), true);
+  addRejection(run, { ...rejectionOf(call, rejectionIn(edits.waiting, ""), run.messages.count), byEdit: true });
   moveCall(call, entry);
   const proposed = edits.made ?? call;
   const made = { by, input: proposed.input, rawInput: proposed.rawInput };
@@ -94,9 +95,15 @@ export function settleEdit(run: ControlState, call: Call, entry: EntryOf<"edited
 
 /** The call ends before its edit was judged. The model must not then get the old input through by proposing it again. */
 export function dropEdit(run: ControlState, call: Call): void {
-  if (!call.edits?.waiting) return;
-  addRejection(run, call, rejectionIn(call.edits.waiting, ""), false);
-  call.edits = { ...call.edits, waiting: null };
+  const rejection = waitingRejection(call);
+  if (!rejection) return;
+  addRejection(run, rejection);
+  call.edits &&= { ...call.edits, waiting: null };
+}
+
+function waitingRejection(call: Call): Rejection | undefined {
+  const { edits } = call;
+  return edits?.waiting ? rejectionOf(call, rejectionIn(edits.waiting, ""), edits.messages) : undefined;
 }
 
 /** An edit says no to the input that it replaces. */
@@ -129,27 +136,23 @@ export function dropHeld(run: ControlState): void {
 /** An edit of a held call is among them while it waits, since the model may never propose that call again. */
 export function rejectionsOf(run: ControlState): readonly Rejection[] {
   if (run.held.length === 0) return run.rejections;
-  const edits = run.held.flatMap((call) =>
-    call.edits?.waiting ? rejectionOf(run, call, rejectionIn(call.edits.waiting, ""), false) : [],
-  );
-  return [...run.rejections, ...edits];
+  return [...run.rejections, ...run.held.flatMap((call) => waitingRejection(call) ?? [])];
 }
 
-function rejectionOf(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): Rejection {
+function rejectionOf(call: Call, answer: EntryOf<"answered">, messages: number): Rejection {
   const request = requestNamed(call, answer.pending);
   return {
     tool: call.tool,
     inputDigest: shortDigest(canonical(call.input)),
     answer,
-    messages: run.messages.count,
+    messages,
     forOperators: isForOperators(request),
     ...(request.needs && { needs: request.needs }),
-    ...(byEdit && { byEdit }),
   };
 }
 
-function addRejection(run: ControlState, call: Call, answer: EntryOf<"answered">, byEdit: boolean): void {
-  const all = [...run.rejections, rejectionOf(run, call, answer, byEdit)];
+function addRejection(run: ControlState, rejection: Rejection): void {
+  const all = [...run.rejections, rejection];
   const kinds = all.map((each) => canonical([each.tool, each.forOperators, each.needs ?? null, each.byEdit ?? false]));
   // An old one only makes a person look at later calls to its tool, and the latest of its kind does that as well.
   run.rejections = all.filter((_, at) => at >= all.length - MOST_KEPT || at === kinds.lastIndexOf(kinds[at] as string));

@@ -53,6 +53,7 @@ const call = having<Call & { checkedAt?: number }>({
   edits: orNull(
     having<Edits>({
       waiting: orNull(entryOf("edit")),
+      messages: count,
       outdated: flag,
       refusals: count,
       refused: orNull(having({ by: orNull(text), reason: text })),

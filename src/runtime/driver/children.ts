@@ -3,6 +3,7 @@ import type { ChildReport } from "../../core/machine/action.ts";
 import { charged, DEFAULT_BUDGET, hasUsdBudget, NO_USAGE } from "../../core/state/budget.ts";
 import type { Call } from "../../core/state/call.ts";
 import { familyOf } from "../../core/state/claim.ts";
+import { rejectionsOf } from "../../core/state/fold-answers.ts";
 import { pastOf } from "../../core/state/past.ts";
 import { type Places, poolsOf } from "../../core/state/pool.ts";
 import type { RunState } from "../../core/state/run.ts";
@@ -203,7 +204,7 @@ async function report(deps: ChildDeps, { run }: Parent, call: Call, id: string):
       .filter((each) => each.written && !each.child)
       .map(({ tool, input }) => ({ runId: member.id, tool, input })),
   );
-  const inert = writes.length === 0 && family.every(({ rejections }) => rejections.length === 0);
+  const inert = writes.length === 0 && family.every((member) => rejectionsOf(member).length === 0);
   const ended = { kind: "ended", usage: charged(child), inert } as const;
   if (status === "completed") {
     const movedBase = child.plan === 0 && pastOf(child).some(({ written }) => written);
