@@ -32,8 +32,10 @@ export function writesOnce(books: Books): Rule {
   const askedAt = new Map<string, number>();
   const settledAt = new Map<Call, number>();
   const warned = new Set<string>();
-  /** The calls whose late success reached the inbox, each with its earliest such attempt. */
-  const toldLate = new Map<string, number>();
+  /** The calls whose late success reached the inbox, each with those attempts. */
+  const toldLate = new Map<string, number[]>();
+  /** The calls whose last attempt has been given up, and those of them that then took a late success as their result. */
+  const [givenUp, endedLate] = [new Set<Call>(), new Set<Call>()];
   /** The epoch of each run's latest commit. A frozen worker that wakes sends a prompt that is rightly out of date. */
   const writers = new Map<string, number>();
 
@@ -124,9 +126,11 @@ export function writesOnce(books: Books): Rule {
       must(!heeded || happened || !recording, () => `${op} happened, and ${run} ended without recording it`);
       must(effect || !happened, () => `${op} is recorded as done, and never happened`);
       const place = `${run} ${call.turn} ${call.intents[0]?.call}`;
-      // Word of the last attempt is its result. Of an earlier one, a run knows only if word reached its inbox.
-      const wrong = (own.length > 1 && toldLate.get(place) !== call.intents.length) || !happened;
-      must(!wrong || !toldLate.has(place) || call.late || !recording, () => `nobody was shown that ${op} landed late`);
+      // Word of one attempt is the call's result. Of another, a run knows only if word reached its inbox.
+      const words = toldLate.get(place) ?? [];
+      const result = endedLate.has(call) ? words[0] : call.intents.length;
+      const wrong = (own.length > 1 && words.some((attempt) => attempt !== result)) || !happened;
+      must(!wrong || words.length === 0 || call.late || !recording, () => `nobody was shown that ${op} landed late`);
       if (!happened) continue;
       cents += effect?.cents ?? 0;
       // Of two effects under one key, a ledger shows only the first.
@@ -164,8 +168,7 @@ export function writesOnce(books: Books): Rule {
         const { kind, turn, call, attempt, output } = JSON.parse(fact.item);
         const place = `${fact.run} ${turn} ${call}`;
         if (kind === "cancel") cancels.add(fact.run);
-        if (kind === "late" && output !== undefined)
-          toldLate.set(place, Math.min(attempt, toldLate.get(place) ?? attempt));
+        if (kind === "late" && output !== undefined) toldLate.set(place, [...(toldLate.get(place) ?? []), attempt]);
       }
       if (fact.kind === "effect" && !fact.replayed) ledger.push(fact);
       // A dispatch without a grant is for P2 to report.
@@ -178,6 +181,10 @@ export function writesOnce(books: Books): Rule {
     },
     entry(entry, book, { run, by, time }) {
       if (entry.kind === "asked") askedAt.set(entry.pending, time);
+      if (entry.kind === "absent") givenUp.add(callOf(book, entry));
+      if (entry.kind === "intent") givenUp.delete(callOf(book, entry));
+      if (entry.kind === "observed" && entry.source === "late" && givenUp.has(callOf(book, entry)))
+        endedLate.add(callOf(book, entry));
       if (entry.kind === "refused" && entry.code === "REPEATED") {
         const { op, planner } = callOf(book, entry);
         must(planner !== "code", () => `code chose to repeat ${op}, and nobody was asked`);
