@@ -3,6 +3,7 @@ import { manualClock, scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { restorableStore } from "../../src/stores/memory/index.ts";
+import { intercept } from "../deploys/fixtures/intercept.ts";
 import { spawnScript } from "../support/processes.ts";
 import { onEachDatabase, openRuntime, until } from "../support/runtimes.ts";
 
@@ -228,4 +229,31 @@ test("a slow handler's mark keeps the notices that were delivered while it ran",
   await quick.resume("r");
   await quick.close();
   expect(told).toEqual([{ amount: 1 }, { amount: 2 }]);
+});
+
+test("a handler that is shown a later block still hears of the first when that comes back", async () => {
+  const store = memoryStore();
+  const settings = { name: "payer", model: scriptedModel(["Done."]), budget: { tokens: 1 } };
+  const [payer, broken] = [defineAgent(settings), defineAgent({ ...settings, taskSchema: z.number() })];
+  let released = false;
+  let detour: Promise<void> | undefined;
+  async function blockOnOtherCode() {
+    await using other = await openRuntime({ agents: [broken], store });
+    await other.resume("r");
+  }
+  const slow = intercept(store, async (method, [first], call) => {
+    if (method === "load" && released) detour ??= blockOnOtherCode();
+    await detour;
+    if (method === "append" && first[0].release?.status === "blocked") released = true;
+    return call();
+  });
+  const told = [];
+  const onBlocked = ({ run }) => void told.push(run.reason.code);
+  const first = await openRuntime({ agents: [payer], store: slow, onBlocked });
+  await first.run(payer, "Pay.", { id: "r" });
+  await first.close();
+  const next = await openRuntime({ agents: [payer], store, onBlocked });
+  await next.resume("r");
+  await next.close();
+  expect(told).toEqual(["TASK_INVALID", "BUDGET_EXHAUSTED"]);
 });

@@ -16,13 +16,13 @@ import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { Log } from "../log.ts";
 import { faultOf } from "../log.ts";
-import { getRun } from "../queries/run-view.ts";
+import { getRun, type Run } from "../queries/run-view.ts";
 import { HANDLER_OF, type Handlers, kindsTakenBy } from "./handlers.ts";
 import { subscribe, subscriptionOf } from "./subscriptions.ts";
 import { TopRuns } from "./top-run.ts";
 
-/** `key` goes into the run's `delivered` once a handler has taken it. */
-type Notice = { readonly kind: NoticeKind; readonly key: string; readonly pending?: Pending };
+/** `key` goes into the run's `delivered` once a handler has taken it. `code` is that of a block. */
+type Notice = { readonly kind: NoticeKind; readonly key: string; readonly pending?: Pending; readonly code?: string };
 
 export type Notices = {
   /** Those that this process has handlers for. */
@@ -96,8 +96,8 @@ export class Notifier {
     const all: Notice[] = pendingOf(run).map((pending) => ({ kind: "pending", key: pending.id, pending }));
     if (status === "blocked") {
       // A run that is tried again and blocks as before, with no progress between, is no news.
-      const key = `blocked:${idleStatusOf(run, now).reason?.code}:${run.turns}:${run.stalledAt}`;
-      all.unshift({ kind: "blocked", key });
+      const code = idleStatusOf(run, now).reason?.code;
+      all.unshift({ kind: "blocked", key: `blocked:${code}:${run.turns}:${run.stalledAt}`, code });
     }
     return this.owed(row, all, now, hookMs);
   }
@@ -128,13 +128,17 @@ export class Notifier {
       if (notices.own.length === 0) return;
       // A process that only calls `run` has no worker to renew it.
       await this.subscribe();
-      const taken: string[] = [];
-      for (const notice of notices.own)
-        if (await this.tell(store, lease, notice, notices.hookMs)) taken.push(notice.key);
+      const taken: { key: string; otherBlock: boolean }[] = [];
+      for (const notice of notices.own) {
+        const shown = await this.tell(store, lease, notice, notices.hookMs);
+        if (shown) taken.push({ key: notice.key, otherBlock: !!notice.code && notice.code !== shown.reason?.code });
+      }
       const next = taken.length < notices.own.length ? notices.dueAt : notices.others && store.time.earliest();
       // The notices still count if the run has moved on, and so do those that a later holder delivered.
       const grown = await grownFrom(store, id, head);
-      const delivered = [...new Set([...notices.told, ...taken, ...(grown ? keysIn(grown) : [])])].join(" ");
+      // A handler that was shown a later block has yet to hear of this one, should it come back.
+      const heard = taken.flatMap(({ key, otherBlock }) => (grown && otherBlock ? [] : key));
+      const delivered = [...new Set([...notices.told, ...heard, ...(grown ? keysIn(grown) : [])])].join(" ");
       const released = { id, epoch, digest: (grown?.head ?? head).digest };
       await store.markDelivered(released, delivered, next ? Math.min(next, wakeAt ?? Infinity) : wakeAt);
     } catch (thrown) {
@@ -180,24 +184,25 @@ export class Notifier {
     return false;
   }
 
+  /** Gives the run as the handler saw it, if the handler took the notice. */
   private async tell(
     store: StoreClient,
     lease: HeldLease,
     { kind, pending }: Notice,
     hookMs: number,
-  ): Promise<boolean> {
+  ): Promise<Run | undefined> {
     const { clock, handlers, log } = this.deps;
     const { id, deadline } = lease;
     const run = await (pending ? this.tops.above(store, id) : getRun(store, id));
     // Whoever has taken the run up since then will see what is to be told.
-    if (kind !== "pending" && (kind === "ended" ? !hasEnded(run.status) : run.status !== "blocked")) return false;
+    if (kind !== "pending" && (kind === "ended" ? !hasEnded(run.status) : run.status !== "blocked")) return undefined;
     const call = (): unknown =>
       pending
         ? handlers.onPending?.({ run, pending })
         : (kind === "ended" ? handlers.onEnded : handlers.onBlocked)?.({ run });
     const ms = Math.min(hookMs, deadline?.leftMs(0.5) ?? Infinity);
     const ended = await withTimeout(clock, ms, call).ended;
-    if (ended.how === "returned") return true;
+    if (ended.how === "returned") return run;
     const slow = ms < hookMs ? "had not ended by its worker's deadline." : "took over limits.hookMs.";
     const message = `${HANDLER_OF[kind]} ${ended.how === "threw" ? `threw: ${messageOf(ended.thrown)}` : slow}`;
     log({
@@ -208,6 +213,6 @@ export class Notifier {
       pending: pending?.id,
       message,
     });
-    return false;
+    return undefined;
   }
 }
