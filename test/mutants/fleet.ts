@@ -53,8 +53,8 @@ export const FLEET_MUTANTS: readonly Mutant[] = [
     edits: [
       [
         "runtime/driver/notices.ts",
-        'if (ended.how === "returned") return true',
-        'if (!pending || ended.how === "returned") return true',
+        'if (ended.how === "returned") return run',
+        'if (!pending || ended.how === "returned") return run',
       ],
     ],
   },
