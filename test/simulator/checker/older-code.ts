@@ -30,7 +30,7 @@ export function keptRequests(): Rule {
       const request = open.get(call);
       const kept = request && isOlder(book.revision.digest, request.policy);
       const closes =
-        ["intent", "withdrawn", "migrated"].includes(entry.kind) ||
+        ["intent", "withdrawn", "migrated", "edited"].includes(entry.kind) ||
         (entry.kind === "refused" && entry.code === "DENIED");
       must(
         !kept || !closes,

@@ -36,6 +36,8 @@ export function writesOnce(books: Books): Rule {
   const toldLate = new Map<string, number[]>();
   /** The calls whose last attempt has been given up, and those of them that then took a late success as their result. */
   const [givenUp, endedLate] = [new Set<Call>(), new Set<Call>()];
+  /** The calls that were given up just as word of their success came, so that no process awaited them any more. */
+  const crossed = new Set<Call>();
   /** The epoch of each run's latest commit. A frozen worker that wakes sends a prompt that is rightly out of date. */
   const writers = new Map<string, number>();
 
@@ -51,13 +53,17 @@ export function writesOnce(books: Books): Rule {
   }
 
   /** It landed after `settleMs`, and whoever gave it up could not know that its process was still awaiting it. */
-  function isForsaken({ attempt, time }: Effect) {
-    const { book, call, intent, by } = attempt;
-    if (START + time < intent.deadline + SETTLE_MS) return false;
+  function isForsaken(effect: Effect) {
+    const { book, call, by } = effect.attempt;
+    if (!outlasted(effect)) return false;
     const takenOver = [...books.approved.values()].some(({ concerns }) =>
       concerns?.some((concern) => concern.kind === "unsettled" && concern.runId === book.started.id),
     );
     return takenOver || [...call.givenUpBy].some((name) => name !== by);
+  }
+
+  function outlasted({ attempt, time }: Effect) {
+    return START + time >= attempt.intent.deadline + SETTLE_MS;
   }
 
   /** The request was made after the earlier effect, and named a run that had made this write. */
@@ -121,7 +127,8 @@ export function writesOnce(books: Books): Rule {
       const { tool, op, happened, told } = call;
       if (!WRITES.includes(tool)) continue;
       const [own, effect] = [ownEffects(call), effectOf(call)];
-      const heeded = own.some((each) => !isForsaken(each));
+      const shownInstead = (each: Effect) => crossed.has(call) && call.late && outlasted(each);
+      const heeded = own.some((each) => !isForsaken(each) && !shownInstead(each));
       must(!heeded || told !== "error", () => `${op} happened, and the model was told that it failed`);
       must(!heeded || happened || !recording, () => `${op} happened, and ${run} ended without recording it`);
       must(effect || !happened, () => `${op} is recorded as done, and never happened`);
@@ -181,7 +188,11 @@ export function writesOnce(books: Books): Rule {
     },
     entry(entry, book, { run, by, time }) {
       if (entry.kind === "asked") askedAt.set(entry.pending, time);
-      if (entry.kind === "absent") givenUp.add(callOf(book, entry));
+      if (entry.kind === "absent") {
+        const call = callOf(book, entry);
+        givenUp.add(call);
+        if (toldLate.has(`${run} ${call.turn} ${entry.call}`)) crossed.add(call);
+      }
       if (entry.kind === "intent") givenUp.delete(callOf(book, entry));
       if (entry.kind === "observed" && entry.source === "late" && givenUp.has(callOf(book, entry)))
         endedLate.add(callOf(book, entry));
