@@ -17,9 +17,7 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
     name: "forget the edit of a held call that comes back in other units",
     rules: ["P2"],
     seed: 3,
-    edits: [
-      ["core/state/fold-answers.ts", "if (run.held.length === 0) return run.rejections;", "return run.rejections;"],
-    ],
+    edits: [["core/state/fold-answers.ts", "if (calls.length === 0) return run.rejections;", "return run.rejections;"]],
   },
   {
     name: "skip the replay when anything else has changed",

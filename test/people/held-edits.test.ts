@@ -70,3 +70,17 @@ test("and when the run itself proposes it on a new base", async () => {
   base = "b";
   expect(await pastLook(runtime)).toMatchObject([{ tool: "pay", input: { amount: 5 } }]);
 });
+
+test("a parent also asks if its child was cancelled before an edit was judged", async () => {
+  const paid = [];
+  const lead = agentOf("lead", paid, [delegate, pay(4.99)], {
+    tools: { clerk: agentOf("clerk", paid, [pay(5)]).asTool() },
+  });
+  const runtime = await openRuntime({ agents: [lead], store: memoryStore() });
+  const [{ runId, id }] = (await runtime.run(lead, "Pay.", { id: "r" })).pending;
+  await runtime.approve(runId, id, { input: { amount: 3 } });
+  await runtime.cancel(runId);
+  await runtime.resume(runId);
+  expect((await runtime.resume("r")).pending).toMatchObject([{ concerns: [{ kind: "rejected" }] }]);
+  expect(paid).toEqual([]);
+});

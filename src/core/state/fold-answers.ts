@@ -133,10 +133,11 @@ export function dropHeld(run: ControlState): void {
   run.held = [];
 }
 
-/** An edit of a held call is among them while it waits, since the model may never propose that call again. */
+/** An edit is among them if it may never be judged: its call is held, or the run has ended. */
 export function rejectionsOf(run: ControlState): readonly Rejection[] {
-  if (run.held.length === 0) return run.rejections;
-  return [...run.rejections, ...run.held.flatMap((call) => waitingRejection(call) ?? [])];
+  const calls = run.ending ? askableCalls(run) : run.held;
+  if (calls.length === 0) return run.rejections;
+  return [...run.rejections, ...calls.flatMap((call) => waitingRejection(call) ?? [])];
 }
 
 function rejectionOf(call: Call, answer: EntryOf<"answered">, messages: number): Rejection {
