@@ -190,7 +190,8 @@ export class Database {
     const { world } = this;
     const claim = ({ id, epoch, agent }: Pick<RunRow, "id" | "epoch"> & { agent?: string }) => {
       this.holders.set(id, by);
-      world.record({ kind: "claim", run: id, epoch, by, ...(method === "claimDue" && { due: agent }) });
+      const how = method === "claimDue" ? { due: agent } : method === "claim" && second.explicit && { explicit: true };
+      world.record({ kind: "claim", run: id, epoch, by, ...how });
     };
     // A reader fetches a page before it sees that the run is set aside, and then folds none of it.
     const folds = answer?.commits?.length > 0 && answer.row.quarantine?.code !== "RECOVERY_LOOP";
@@ -260,7 +261,10 @@ export class Database {
           world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
       }
       if (release) this.left(by, id);
-      if (release) world.record({ kind: "released", run: id, status: release.status, code: release.quarantine?.code });
+      if (release) {
+        const { status, quarantine } = release;
+        world.record({ kind: "released", run: id, status, code: quarantine?.code, ...(by.dead && { byDead: true }) });
+      }
       if (this.damage.has(id)) world.record({ kind: "consumed", run: id, through: inboxRead });
     }
   }

@@ -3,6 +3,7 @@ import { boundedAttempts } from "./checker/attempts.ts";
 import { Books, type FactOf } from "./checker/books.ts";
 import { jobsOnce } from "./checker/jobs.ts";
 import { stableKeys } from "./checker/keys.ts";
+import { fewFatalLoads } from "./checker/loads.ts";
 import { punctualTimers } from "./checker/timers.ts";
 import { writesOnce } from "./checker/writes.ts";
 import { EXPIRY_MS } from "./releases.ts";
@@ -126,7 +127,18 @@ function deaths(between: readonly object[]) {
 
 test("deaths are counted anew only once a person resumes a run that was set aside for them", () => {
   const setAside = { kind: "released", status: "blocked", code: "RECOVERY_LOOP" };
-  expect(deaths([setAside, { kind: "claim" }])).not.toThrow();
-  expect(deaths([setAside, { kind: "claim", due: "teller" }])).toThrow("killed 8 workers");
-  expect(deaths([{ kind: "claim" }])).toThrow("killed 8 workers");
+  expect(deaths([setAside, { kind: "claim", explicit: true }])).not.toThrow();
+  expect(deaths([setAside, { kind: "claim" }])).toThrow("killed 8 workers");
+  expect(deaths([{ kind: "claim", explicit: true }])).toThrow("killed 8 workers");
+});
+
+test("fatal loads are counted anew only after the release of a worker that has died", () => {
+  const loads = (byDead: boolean) => () => {
+    const rule = fewFatalLoads();
+    const fatal = { kind: "fatal load" };
+    for (const fact of [fatal, { kind: "released", status: "waiting", byDead }, ...Array(7).fill(fatal)])
+      rule.fact?.({ ...origin, ...fact } as never);
+  };
+  expect(loads(true)).not.toThrow();
+  expect(loads(false)).toThrow("killed 8 workers");
 });

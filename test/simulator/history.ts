@@ -18,9 +18,10 @@ export type Meant = { readonly tool: string; readonly op: string; readonly cents
 /** What the store and the outside world saw. It is all that the checker is given. */
 export type Happening =
   /** `due` is the run's agent, if a worker took the run because it was due. */
-  | { kind: "claim"; run: string; epoch: number; by: Origin; due?: string }
+  | { kind: "claim"; run: string; epoch: number; by: Origin; due?: string; explicit?: boolean }
   | { kind: "renewed"; run: string }
-  | { kind: "released"; run: string; status: string; code: string | undefined }
+  /** `byDead`: its process died while the release was on its way. */
+  | { kind: "released"; run: string; status: string; code: string | undefined; byDead?: boolean }
   /** The first fault that strikes a process, or one of its calls to the store. */
   | { kind: "troubled"; by: Origin }
   /** `commit` has its shared texts in place. */

@@ -29,8 +29,7 @@ export function boundedAttempts(books: Books): Rule {
     fact(fact) {
       // A run that is set aside unread has no `blocked` entry. A person who resumes it starts the count again.
       if (fact.kind === "released" && fact.code === "RECOVERY_LOOP") setAside.add(fact.run);
-      if (fact.kind === "claim" && fact.due === undefined && setAside.delete(fact.run))
-        streaksOf(books.of(fact.run)).deaths = 0;
+      if (fact.kind === "claim" && fact.explicit && setAside.delete(fact.run)) streaksOf(books.of(fact.run)).deaths = 0;
       if (fact.kind !== "fatal call") return;
       const deaths = ++streaksOf(books.ofTask(fact.task)).deaths;
       must(deaths <= DEATHS, () => `the model calls of ${fact.task} killed ${deaths} workers in a row`);

@@ -36,8 +36,8 @@ export function writesOnce(books: Books): Rule {
   const toldLate = new Map<string, number[]>();
   /** The calls whose last attempt has been given up, and those of them that then took a late success as their result. */
   const [givenUp, endedLate] = [new Set<Call>(), new Set<Call>()];
-  /** The calls that were given up just as word of their success came, so that no process awaited them any more. */
-  const crossed = new Set<Call>();
+  /** The attempts that were given up while word of their success lay unread, so that no process awaited them any more. */
+  const crossed = new Set<Of<"intent">>();
   /** The epoch of each run's latest commit. A frozen worker that wakes sends a prompt that is rightly out of date. */
   const writers = new Map<string, number>();
 
@@ -127,7 +127,7 @@ export function writesOnce(books: Books): Rule {
       const { tool, op, happened, told } = call;
       if (!WRITES.includes(tool)) continue;
       const [own, effect] = [ownEffects(call), effectOf(call)];
-      const shownInstead = (each: Effect) => crossed.has(call) && call.late && outlasted(each);
+      const shownInstead = (each: Effect) => crossed.has(each.attempt.intent) && call.late && outlasted(each);
       const heeded = own.some((each) => !isForsaken(each) && !shownInstead(each));
       must(!heeded || told !== "error", () => `${op} happened, and the model was told that it failed`);
       must(!heeded || happened || !recording, () => `${op} happened, and ${run} ended without recording it`);
@@ -157,6 +157,15 @@ export function writesOnce(books: Books): Rule {
     );
   }
 
+  function leftUnread({ run, commit }: FactOf<"left unread">) {
+    for (const entry of commit.entries) {
+      const call = entry.kind === "absent" ? books.of(run).turn[entry.call] : undefined;
+      if (!call || !givenUp.has(call)) continue;
+      const words = toldLate.get(`${run} ${call.turn} ${call.intents[0]?.call}`);
+      if (words?.includes(call.intents.length)) crossed.add(call.intents.at(-1) as Of<"intent">);
+    }
+  }
+
   function childEnded({ error, writes = [] }: Of<"observed">, { intents }: Call) {
     const child = intents.at(-1)?.child?.id;
     if (child === undefined || error === undefined) return;
@@ -170,6 +179,7 @@ export function writesOnce(books: Books): Rule {
     fact(fact) {
       if (fact.kind === "model") prompted(fact);
       if (fact.kind === "final") ended(fact);
+      if (fact.kind === "left unread") leftUnread(fact);
       if (fact.kind === "commit") writers.set(fact.run, fact.epoch);
       if (fact.kind === "post") {
         const { kind, turn, call, attempt, output } = JSON.parse(fact.item);
@@ -188,11 +198,7 @@ export function writesOnce(books: Books): Rule {
     },
     entry(entry, book, { run, by, time }) {
       if (entry.kind === "asked") askedAt.set(entry.pending, time);
-      if (entry.kind === "absent") {
-        const call = callOf(book, entry);
-        givenUp.add(call);
-        if (toldLate.has(`${run} ${call.turn} ${entry.call}`)) crossed.add(call);
-      }
+      if (entry.kind === "absent") givenUp.add(callOf(book, entry));
       if (entry.kind === "intent") givenUp.delete(callOf(book, entry));
       if (entry.kind === "observed" && entry.source === "late" && givenUp.has(callOf(book, entry)))
         endedLate.add(callOf(book, entry));
