@@ -112,3 +112,13 @@ export function work(runtime: Runtime) {
     await working;
   });
 }
+
+/** Resumes run "r", and approves each `look` of it or its children, until it stops for anything else. */
+export async function pastLook(runtime: Runtime) {
+  for (;;) {
+    const run = await runtime.resume("r");
+    const look = run.pending.find(({ tool }) => tool === "look");
+    if (!look) return run;
+    await runtime.approve(look.runId, look.id);
+  }
+}

@@ -4,7 +4,7 @@ import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { calls } from "../runtime/kit.ts";
-import { siteOn } from "./support.ts";
+import { pastLook, siteOn } from "./support.ts";
 
 const Amount = z.object({ amount: z.number() });
 const CENTS = { version: 2, migrations: { 2: { from: Amount, migrate: ({ amount }) => ({ amount: 100 * amount }) } } };
@@ -54,15 +54,6 @@ function laxDesk(paid: unknown[], amount: number, pay = {}, settings = {}) {
     ({ turn }) => [calls(pay5), calls(["look", {}]), calls(["pay", { amount }])][turn] ?? "Done.",
   );
   return deskOf(paid, pay, { model, policy: { version: "lax", authorize }, ...settings });
-}
-
-async function pastLook(runtime) {
-  for (;;) {
-    const run = await runtime.resume("r");
-    const look = run.pending.find(({ tool }) => tool === "look");
-    if (!look) return run;
-    await runtime.approve("r", look.id);
-  }
 }
 
 test("an edit of a held call still stops the original amount once the tool takes other units", async () => {

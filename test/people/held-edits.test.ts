@@ -3,6 +3,7 @@ import { allow, ask, defineAgent, defineTool, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { pastLook } from "../deploys/support.ts";
 import { calls } from "../runtime/kit.ts";
 import { openRuntime } from "../support/runtimes.ts";
 
@@ -38,20 +39,11 @@ async function editHeld(agent) {
   return runtime;
 }
 
-async function pastLook(runtime) {
-  for (;;) {
-    const { pending } = await runtime.resume("r");
-    const request = pending.find(({ tool }) => tool === "look");
-    if (!request) return pending;
-    await runtime.approve(request.runId, request.id);
-  }
-}
-
 test("a parent asks before it pays, once the child whose call was edited has ended", async () => {
   const paid = [];
   const clerk = agentOf("clerk", paid, [pay(5), look]).asTool();
   const runtime = await editHeld(agentOf("lead", paid, [delegate, pay(4.99)], { tools: { clerk } }));
-  expect(await pastLook(runtime)).toMatchObject([{ concerns: [{ kind: "rejected" }] }]);
+  expect((await pastLook(runtime)).pending).toMatchObject([{ concerns: [{ kind: "rejected" }] }]);
   expect(paid).toEqual([]);
 });
 
@@ -59,7 +51,7 @@ test("after a later message, a person is asked about the original amount when a 
   const clerk = agentOf("clerk", [], [pay(5)]).asTool();
   const runtime = await editHeld(agentOf("lead", [], [pay(5), look, delegate], { tools: { clerk } }));
   await runtime.send("r", "5 was right after all.");
-  expect(await pastLook(runtime)).toMatchObject([{ tool: "pay", input: { amount: 5 } }]);
+  expect((await pastLook(runtime)).pending).toMatchObject([{ tool: "pay", input: { amount: 5 } }]);
 });
 
 test("and when the run itself proposes it on a new base", async () => {
@@ -68,7 +60,7 @@ test("and when the run itself proposes it on a new base", async () => {
   await runtime.send("r", "5 was right after all.");
   await runtime.resume("r");
   base = "b";
-  expect(await pastLook(runtime)).toMatchObject([{ tool: "pay", input: { amount: 5 } }]);
+  expect((await pastLook(runtime)).pending).toMatchObject([{ tool: "pay", input: { amount: 5 } }]);
 });
 
 test("a parent also asks if its child was cancelled before an edit was judged", async () => {

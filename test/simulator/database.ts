@@ -260,8 +260,8 @@ export class Database {
         if (answer.results[at].unread.length > 0)
           world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
       }
-      if (release) this.left(by, id);
       if (release) {
+        this.left(by, id);
         const { status, quarantine } = release;
         world.record({ kind: "released", run: id, status, code: quarantine?.code, ...(by.dead && { byDead: true }) });
       }
