@@ -1,6 +1,20 @@
 // Bugs in putting what people say first.
 import type { Mutant } from "./mutant.ts";
 
+const ANSWERS = "core/state/fold-answers.ts";
+const FORGOTTEN_EDITS: Record<string, Mutant["edits"][number]> = {
+  "once it is made": [ANSWERS, "addRejection(run, { ...rejectionOf(", "void ({ ...rejectionOf("],
+  "of a call that is refused first": [
+    "core/state/fold-calls.ts",
+    'if (entry.kind === "refused") dropEdit(run, call);',
+    "",
+  ],
+  "of a held call when its request goes": [ANSWERS, "for (const call of run.held) dropEdit(run, call);", ""],
+  "that its run ended without judging": [ANSWERS, "run.ending ? askableCalls(run) : run.held", "run.held"],
+  "of a child that has ended": ["runtime/driver/children.ts", "rejectionsOf(member)", "member.rejections"],
+  "of a fork's original": ["runtime/driver/originals.ts", "rejectionsOf(run)", "run.rejections"],
+};
+
 export const PEOPLE_MUTANTS: readonly Mutant[] = [
   {
     name: "write past the run's own unread message",
@@ -51,6 +65,12 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
     rules: ["P2"],
     edits: [["core/machine/rejections.ts", "inputDigest === shortDigest(canonical(call.input)) &&", "false &&"]],
   },
+  ...Object.entries(FORGOTTEN_EDITS).map(([when, edit]) => ({
+    name: `forget an edit ${when}`,
+    rules: ["P2"],
+    seed: 3,
+    edits: [edit],
+  })),
   {
     name: "use an approval that has lapsed",
     rules: ["P2"],
@@ -86,6 +106,12 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
     name: "never stop for lack of progress",
     rules: ["Progress"],
     edits: [["core/machine/machine.ts", ">= run.limits.turnsWithoutProgress", ">= Infinity"]],
+  },
+  {
+    name: "count a block as told when its handler was shown another",
+    rules: ["Notices"],
+    seed: 3,
+    edits: [["runtime/driver/notices.ts", "grown && otherBlock", "false"]],
   },
   {
     name: "drop a notice in a worker that has no handler",

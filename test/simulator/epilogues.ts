@@ -146,3 +146,45 @@ export async function tellOfHeldEdit(world: World, edited: "before" | "after") {
   const asked = (await after.resume("r")).pending.map(({ input }) => input);
   world.record({ kind: "held edit", paid, asked });
 }
+
+/** Other code blocks a run for another reason just before the handler of its first block looks. Then the first comes back. */
+export async function tellOfReturningBlock(world: World) {
+  const { clock } = new Process(world, "herald", undefined, true);
+  const store = memoryStore({ clock, secret: "simulated" });
+  const settings = { name: "payer", model: scriptedModel(["Done."]), budget: { tokens: 1 } };
+  const [agent, other] = [defineAgent(settings), defineAgent({ ...settings, taskSchema: z.number() })];
+  const told: (string | undefined)[] = [];
+  const open = (on: Store) =>
+    createRuntime({
+      agents: [agent],
+      store: on,
+      clock,
+      onLog() {},
+      onBlocked: ({ run }) => told.push(run.reason?.code),
+    });
+  async function blockOtherwise() {
+    await using runtime = await createRuntime({ agents: [other], store, clock, onLog() {} });
+    await runtime.resume("r");
+  }
+
+  let released = false;
+  let detour: Promise<void> | undefined;
+  const first = await open({
+    ...store,
+    append(appends) {
+      released ||= appends[0].release?.status === "blocked";
+      return store.append(appends);
+    },
+    async load(...args) {
+      if (released) detour ??= blockOtherwise();
+      await detour;
+      return store.load(...args);
+    },
+  });
+  await first.run(agent, "Pay.", { id: "r" });
+  await first.close();
+  const next = await open(store);
+  const { reason } = await next.resume("r");
+  await next.close();
+  world.record({ kind: "block came back", code: reason?.code, told });
+}

@@ -94,6 +94,8 @@ export type Happening =
   | { kind: "lost request"; paid: number }
   | { kind: "lost read"; outputs: readonly unknown[] }
   | { kind: "held edit"; paid: number; asked: readonly unknown[] }
+  | { kind: "edit"; how: string; edited: number; paid: readonly number[] }
+  | { kind: "block came back"; code: string | undefined; told: readonly (string | undefined)[] }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening
   | FanOutHappening

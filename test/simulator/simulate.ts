@@ -12,7 +12,8 @@ import {
   checkTenants,
   type Failure,
 } from "./checker/index.ts";
-import { tellOfFirstTenant, tellOfHeldEdit, tellOfQueue, tellOfReplay } from "./epilogues.ts";
+import { tellOfEdit } from "./edits.ts";
+import { tellOfFirstTenant, tellOfHeldEdit, tellOfQueue, tellOfReplay, tellOfReturningBlock } from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { ForksStory } from "./forks/story.ts";
@@ -81,12 +82,14 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfFirstTenant(world, seed % 20 === 3);
     await tellOfLostParent(world, seed % 20 === 3 ? "parent" : "Intent");
     await (seed % 20 === 3 ? tellOfLostClaim : tellOfLostAttempt)(world);
+    await tellOfEdit(world, seed);
     if (seed % 50 !== 3) return;
     await tellOfLostRequest(world);
     await tellOfLostRead(world);
     await tellOfHeldEdit(world, "before");
     await tellOfHeldEdit(world, "after");
     await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
+    await tellOfReturningBlock(world);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

@@ -16,6 +16,8 @@ export function toldOfEnds(): Rule {
         must(fits, () => `${fact.kind} was told of ${fact.run}, which is ${fact.status}`);
         told.add(`${fact.run} ${fact.kind === "onEnded" ? fact.status : fact.code}`);
       }
+      if (fact.kind === "block came back")
+        must(fact.told.at(-1) === fact.code, () => `nobody was told that a run is blocked with ${fact.code} again`);
       if (fact.kind === "rest" && fact.view.status === "blocked" && !fact.due && !damaged.has(fact.run))
         must(told.has(`${fact.run} ${fact.view.reason?.code}`), () => `nobody was told that ${fact.run} is blocked`);
       if (fact.kind === "final" && hasEnded(fact.view.status)) {
