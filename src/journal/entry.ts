@@ -109,11 +109,27 @@ const settledCharge = { tokens: count, usd: amount };
 /** `slot` is part of the inbox key that it was posted under. `shown` is the `shownDigest` of the request that was approved. */
 const answerFields = { roles: list(text), slot: text, shown: text, madeAt: count };
 
+const answeredKeys = { pending: text, approved: flag, by: orNull(text) };
+const editKeys = { pending: text, input: json, by: orNull(text) };
+
+// A rejection as it is told to a run that does not have its call.
+const toldKeys = { tool: text, by: orNull(text), forOperators: flag };
+const toldFields = { reason: text, needs: list(quorum) };
+const told = closed(toldKeys, toldFields);
+
+/** In the inbox, a "no" brings along the `rejection` that it amounts to, in case its call is gone when it is read. */
+export const answerItems = {
+  answered: closed(answeredKeys, { reason: text, ...answerFields, rejection: told }),
+  edit: closed(editKeys, { ...answerFields, rejection: told }),
+};
+
 /** What people and other processes send through the inbox, and the journal keeps as it came. `madeAt` is when they sent it. */
 export const postedEntries = {
-  answered: closed({ pending: text, approved: flag, by: orNull(text) }, { reason: text, ...answerFields }),
+  answered: closed(answeredKeys, { reason: text, ...answerFields }),
   /** An approval of other input than was asked about. `edited` or `editRefused` says what came of it. */
-  edit: closed({ pending: text, input: json, by: orNull(text) }, answerFields),
+  edit: closed(editKeys, answerFields),
+  /** A "no" to a call that the run does not have: it was said in a fork or its original, or came as the call was withdrawn. */
+  rejection: closed({ pending: text, ...toldKeys }, toldFields),
   /** `unchecked`: its sender lacked the agent's code, and so its `messageSchema`. */
   message: closed({ message: json }, { id: text, by: text, unchecked: flag, madeAt: count }),
   extended: closed({ budget: someUsage, limits: someLimits, by: orNull(text) }, { madeAt: count }),
@@ -128,12 +144,7 @@ export const postedEntries = {
     {
       id: text,
       turn: count,
-      rejections: list(
-        closed(
-          { tool: text, by: orNull(text), forOperators: flag },
-          { inputDigest: text, reason: text, needs: list(quorum) },
-        ),
-      ),
+      rejections: list(closed(toldKeys, { ...toldFields, inputDigest: text })),
     },
     { tools: list(text), live: flag },
   ),

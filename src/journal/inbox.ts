@@ -2,12 +2,13 @@ import { fingerprint } from "../util/fingerprint.ts";
 import { canonical, digestOf } from "./canonical.ts";
 import { checkShape, damaged, FORMAT, parseRecord } from "./commit.ts";
 import type { Entry } from "./entry.ts";
-import { postedEntries, resultFields } from "./entry.ts";
+import { answerItems, postedEntries, resultFields } from "./entry.ts";
 import { type Envelope1, envelope1, keyOfItem1 } from "./formats/format-1.ts";
 import { closed, count, digest, flag, json, kinds, type Of, orNull, text } from "./shape.ts";
 
 export const item = kinds({
   ...postedEntries,
+  ...answerItems,
   resolution: closed(
     { pending: text, happened: flag, output: json, bytes: count, by: orNull(text) },
     { madeAt: count },
@@ -24,14 +25,16 @@ export const item = kinds({
   ),
   /** A person wants the block that was stored at `blockedAt` tried again. */
   retry: closed({ blockedAt: count, by: orNull(text), madeAt: count }),
-  /** Something that the run depends on has changed: a child has ended, or an ancestor has a message. `urgent` if a person set it off. */
+  /** Something that the run depends on has changed: a child has ended, or an ancestor has a message or a rejection. `urgent` if a person set it off. */
   nudge: closed({}, { urgent: flag }),
 });
 export type Item = Of<typeof item>;
 
 /** Whether a person is waiting for the run to read it. */
 export function isUrgent(posted: Item): boolean {
-  return posted.kind === "nudge" ? posted.urgent === true : !["late", "completion", "original"].includes(posted.kind);
+  return posted.kind === "nudge"
+    ? posted.urgent === true
+    : !["late", "completion", "original", "rejection"].includes(posted.kind);
 }
 
 const envelope = closed({ format: count, digest, item, keyHash: text });

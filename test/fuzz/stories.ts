@@ -117,6 +117,11 @@ export async function tellStories(storeFor: (agent: (typeof markets)[0]) => Stor
   await runtime.delete("original");
   await runtime.resume("fork");
 
+  await run("sibling", "pay 504");
+  await runtime.fork("sibling", { turn: 1, id: "objector" });
+  await runtime.reject("objector", (await runtime.resume("objector")).pending[0].id);
+  await runtime.resume("sibling");
+
   await run("withdrawal", "pay 200");
   trusted = 200;
   await runtime.send("withdrawal", "Go on.");

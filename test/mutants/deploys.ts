@@ -17,7 +17,7 @@ export const DEPLOY_MUTANTS: readonly Mutant[] = [
     name: "forget the edit of a held call that comes back in other units",
     rules: ["P2"],
     seed: 3,
-    edits: [["core/state/fold-answers.ts", "if (calls.length === 0) return run.rejections;", "return run.rejections;"]],
+    edits: [["core/state/rejections.ts", "waiting.length === 0 ?", "true ?"]],
   },
   {
     name: "skip the replay when anything else has changed",

@@ -2,17 +2,26 @@
 import type { Mutant } from "./mutant.ts";
 
 const ANSWERS = "core/state/fold-answers.ts";
-const FORGOTTEN_EDITS: Record<string, Mutant["edits"][number]> = {
-  "once it is made": [ANSWERS, "addRejection(run, { ...rejectionOf(", "void ({ ...rejectionOf("],
-  "of a call that is refused first": [
+const TELL = "runtime/commands/tell-family.ts";
+const FORGOTTEN: Record<string, Mutant["edits"][number]> = {
+  "an edit once it is made": [ANSWERS, "addRejection(run, { ...rejectionOf(", "void ({ ...rejectionOf("],
+  "an edit of a call that is refused first": [
     "core/state/fold-calls.ts",
     'if (entry.kind === "refused") dropEdit(run, call);',
     "",
   ],
-  "of a held call when its request goes": [ANSWERS, "for (const call of run.held) dropEdit(run, call);", ""],
-  "that its run ended without judging": [ANSWERS, "run.ending ? askableCalls(run) : run.held", "run.held"],
-  "of a child that has ended": ["runtime/driver/children.ts", "rejectionsOf(member)", "member.rejections"],
-  "of a fork's original": ["runtime/driver/originals.ts", "rejectionsOf(run)", "run.rejections"],
+  "an edit of a held call when its request goes": [ANSWERS, "for (const call of run.held) dropEdit(run, call);", ""],
+  "an edit of an open call until it is judged": [
+    "core/state/rejections.ts",
+    "askableCalls(run).flatMap",
+    "run.held.flatMap",
+  ],
+  "an edit of a child that has ended": ["runtime/driver/children.ts", "rejectionsOf(member)", "member.rejections"],
+  "an edit of a fork's original": ["runtime/driver/originals.ts", "rejectionsOf(run)", "run.rejections"],
+  "a no that came as its request was withdrawn": ["core/state/inbox-item.ts", "return rejection ?", "return false ?"],
+  "to tell a working child of a no": [TELL, "agent !== undefined && !independent", "false"],
+  "to tell the other forks of a no": [TELL, "id === run.id || hasEnded(status)", "true"],
+  "the no of an ended run's other forks": ["runtime/driver/originals.ts", "original.ending ?", "false ?"],
 };
 
 export const PEOPLE_MUTANTS: readonly Mutant[] = [
@@ -65,8 +74,8 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
     rules: ["P2"],
     edits: [["core/machine/rejections.ts", "inputDigest === shortDigest(canonical(call.input)) &&", "false &&"]],
   },
-  ...Object.entries(FORGOTTEN_EDITS).map(([when, edit]) => ({
-    name: `forget an edit ${when}`,
+  ...Object.entries(FORGOTTEN).map(([what, edit]) => ({
+    name: `forget ${what}`,
     rules: ["P2"],
     seed: 3,
     edits: [edit],

@@ -257,8 +257,8 @@ export class Database {
       if (commit && !this.stored.has(commit.digest)) {
         this.copies.stored(append);
         this.commit(by, id, epoch, commit.text, commit.digest, snapshot);
-        if (answer.results[at].unread.length > 0)
-          world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text) });
+        const items = answer.results[at].unread.map(({ body }: InboxItem) => JSON.parse(body).item);
+        if (items.length > 0) world.record({ kind: "left unread", run: id, commit: JSON.parse(commit.text), items });
       }
       if (release) {
         this.left(by, id);

@@ -7,6 +7,7 @@ import { fewFatalLoads } from "./checker/loads.ts";
 import { punctualTimers } from "./checker/timers.ts";
 import { writesOnce } from "./checker/writes.ts";
 import { EXPIRY_MS } from "./releases.ts";
+import { START } from "./world.ts";
 
 const origin = { run: "r", by: { name: "w" }, time: 0 };
 const UNREAD = { code: "JOURNAL_DAMAGED", message: "It may have a write in doubt" };
@@ -141,4 +142,53 @@ test("fatal loads are counted anew only after the release of a worker that has d
   };
   expect(loads(true)).not.toThrow();
   expect(loads(false)).toThrow("killed 8 workers");
+});
+
+const wordOf = (attempt: number) => ({ kind: "late", turn: 1, call: 0, attempt, output: "Paid." });
+
+/** A payment whose attempts all land long after their deadline. */
+function latePayment(attempts: number) {
+  const late = { ...origin, time: 1e9 };
+  const books = new Books();
+  const rule = writesOnce(books);
+  books.take({ ...late, kind: "commit", commit: { entries: [{ kind: "started", id: "r" }] } } as never);
+  const call = { turn: 1, tool: "pay", op: "a", intents: [] as object[], givenUpBy: new Set(["w"]) };
+  const book = Object.assign(books.of("r"), { calls: [call], turn: [call] });
+  const tell = (fact: object) => rule.fact?.({ ...late, ...fact } as never);
+  const enter = (entry: object) => rule.entry?.(Object.assign(entry, { call: 0 }) as never, book, late as never);
+  for (let n = 1; n <= attempts; n++) {
+    const intent = { kind: "intent", call: 0, grant: `g${n}`, idempotencyKey: "k", deadline: START };
+    call.intents.push(intent);
+    enter(intent);
+    tell({ kind: "dispatch", n, grant: intent.grant });
+    tell({ kind: "effect", n, op: "a", deed: `deed ${n}`, key: "k" });
+  }
+  tell({ kind: "post", item: JSON.stringify(wordOf(1)) });
+  const end = (outcome: object) => () => {
+    Object.assign(call, outcome);
+    tell({ kind: "final", view: { readable: true, status: "completed" } });
+  };
+  return { tell, enter, end };
+}
+
+test("a write may be given up though it happened only if word of that very attempt lay unread", () => {
+  function givenUp(unread: object) {
+    const { tell, enter, end } = latePayment(1);
+    enter({ kind: "absent" });
+    tell({ kind: "left unread", commit: { entries: [{ kind: "absent", call: 0 }] }, items: [unread] });
+    return end({ late: true, told: "error" });
+  }
+  expect(givenUp(wordOf(1))).not.toThrow();
+  for (const other of [{ kind: "nudge" }, wordOf(2), { ...wordOf(1), output: undefined }])
+    expect(givenUp(other)).toThrow("told that it failed");
+});
+
+test("word of an earlier attempt may pass as the call's result only if the last attempt had been given up", () => {
+  function ended(before: readonly object[]) {
+    const { enter, end } = latePayment(2);
+    for (const entry of [...before, { kind: "observed", source: "late" }]) enter(entry);
+    return end({ happened: true, told: "ok" });
+  }
+  expect(ended([{ kind: "absent" }])).not.toThrow();
+  expect(ended([])).toThrow("landed late");
 });

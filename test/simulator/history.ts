@@ -1,5 +1,6 @@
 import type { BacktestReport, Pending, Run } from "../../src/index.ts";
 import type { Commit } from "../../src/journal/commit.ts";
+import type { Item } from "../../src/journal/inbox.ts";
 import type { NewSnapshot } from "../../src/stores/store.ts";
 import type { UsageGroup } from "../../src/stores/usage.ts";
 import type { FanOutHappening } from "./fan-out/agent.ts";
@@ -27,7 +28,7 @@ export type Happening =
   /** `commit` has its shared texts in place. */
   | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; snapshot?: NewSnapshot }
   /** Follows a commit that was stored while the run's inbox had items that its holder had not read. */
-  | { kind: "left unread"; run: string; commit: Commit }
+  | { kind: "left unread"; run: string; commit: Commit; items: readonly Item[] }
   | { kind: "post"; run: string; item: string }
   | { kind: "consumed"; run: string; through: number }
   | { kind: "damage"; run: string; how: string; seq?: number; item?: number }
@@ -94,7 +95,7 @@ export type Happening =
   | { kind: "lost request"; paid: number }
   | { kind: "lost read"; outputs: readonly unknown[] }
   | { kind: "held edit"; paid: number; asked: readonly unknown[] }
-  | { kind: "edit"; how: string; edited: number; paid: readonly number[] }
+  | { kind: "said no"; how: string; allowed: readonly number[]; paid: readonly number[] }
   | { kind: "block came back"; code: string | undefined; told: readonly (string | undefined)[] }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening

@@ -12,7 +12,6 @@ import {
   checkTenants,
   type Failure,
 } from "./checker/index.ts";
-import { tellOfEdit } from "./edits.ts";
 import { tellOfFirstTenant, tellOfHeldEdit, tellOfQueue, tellOfReplay, tellOfReturningBlock } from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
@@ -21,6 +20,7 @@ import { describe, type Fact } from "./history.ts";
 import { JobsStory } from "./jobs/story.ts";
 import { SECRET } from "./outside.ts";
 import { decisionsIn, type Tally } from "./paths.ts";
+import { tellOfDistantNo, tellOfNo } from "./rejections.ts";
 import { tellOfSchedules } from "./schedules.ts";
 import { Story, Stuck } from "./story.ts";
 import {
@@ -82,7 +82,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfFirstTenant(world, seed % 20 === 3);
     await tellOfLostParent(world, seed % 20 === 3 ? "parent" : "Intent");
     await (seed % 20 === 3 ? tellOfLostClaim : tellOfLostAttempt)(world);
-    await tellOfEdit(world, seed);
+    await tellOfNo(world, seed);
     if (seed % 50 !== 3) return;
     await tellOfLostRequest(world);
     await tellOfLostRead(world);
@@ -90,6 +90,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfHeldEdit(world, "after");
     await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
     await tellOfReturningBlock(world);
+    await tellOfDistantNo(world, seed);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

@@ -6,7 +6,7 @@ import { sentIfChanged } from "../../journal/entry.ts";
 import { sentence } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
-import { rejectionIn } from "../state/fold-answers.ts";
+import { rejectionIn } from "../state/rejections.ts";
 import type { Turn } from "../state/run.ts";
 import { act, type Steps } from "./action.ts";
 import { rulingOnTrial } from "./authorize.ts";

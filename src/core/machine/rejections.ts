@@ -6,7 +6,7 @@ import type { Concern, Quorum } from "../../journal/terms.ts";
 import { clip } from "../../util/errors.ts";
 import { type Call, isRejected, requestsOf } from "../state/call.ts";
 import { areKin } from "../state/claim.ts";
-import { rejectionsOf } from "../state/fold-answers.ts";
+import { rejectionsOf } from "../state/rejections.ts";
 import type { Rejection, RunState } from "../state/run.ts";
 
 export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
@@ -15,7 +15,6 @@ export function rejectedBy({ by, reason }: EntryOf<"answered">): string {
 
 /** A rejection of this very call, unless a message has come since, which may have changed the case. */
 export function standingRejection(run: RunState, relatives: readonly RunState[], call: Call): Rejection | undefined {
-  if (rejectionsOf(run).length === 0 && relatives.length === 0) return undefined;
   const family = [run, ...relatives];
   const stands = (owner: RunState, { tool, inputDigest, answer, messages }: Rejection): boolean =>
     areKin(run, owner) &&

@@ -215,6 +215,10 @@ export function unmetRequest({ approval, attempt }: Call): Asked | undefined {
   return approval.kind === "asked" && unsent ? approval.request : undefined;
 }
 
+export function requestNamed(call: Call, pending: string): EntryOf<"asked"> {
+  return requestsOf(call).find((request) => request.pending === pending) as EntryOf<"asked">;
+}
+
 export function hasWaitingEdit({ edits }: Call): boolean {
   return Boolean(edits?.waiting);
 }

@@ -6,15 +6,13 @@ import type { Revision } from "../../journal/terms.ts";
 import { own } from "../../util/json.ts";
 import { approvalsOf, isAmong, whyNotAllowed } from "./approvers.ts";
 import type { Call, Edits } from "./call.ts";
-import { isEditable, requestsOf, unmetRequest } from "./call.ts";
+import { isEditable, requestNamed, requestsOf, unmetRequest } from "./call.ts";
 import { moveCall } from "./call-transitions.ts";
-import { isForOperators } from "./concerns.ts";
-import { MOST_KEPT } from "./limits.ts";
 import { expect } from "./protocol-error.ts";
+import { addRejection, rejectionIn, rejectionOf, waitingRejection } from "./rejections.ts";
 import { takesSameInput } from "./revision.ts";
-import type { ControlState, Rejection } from "./run.ts";
+import type { ControlState } from "./run.ts";
 import { askableCalls } from "./run.ts";
-import { brief } from "./shown.ts";
 
 type Answer = EntryOf<"answered" | "edit">;
 
@@ -23,10 +21,6 @@ const NO_EDITS: Edits = { waiting: null, messages: 0, outdated: false, refusals:
 /** The call that a request for approval was about, even if the request has since been replaced. */
 export function askedAbout(calls: readonly Call[], pending: string): Call | undefined {
   return calls.find((call) => requestsOf(call).some((request) => request.pending === pending));
-}
-
-export function requestNamed(call: Call, pending: string): EntryOf<"asked"> {
-  return requestsOf(call).find((request) => request.pending === pending) as EntryOf<"asked">;
 }
 
 /** What a request put to its approver. Its id says only where it stands, and a rollback can put another call there. */
@@ -86,7 +80,7 @@ export function settleEdit(run: ControlState, call: Call, entry: EntryOf<"edited
   }
   expect(!edits.outdated, "an edit is made for the tool that its editor saw");
   const { input, sent: rawInput = input } = entry;
-  addRejection(run, { ...rejectionOf(call, rejectionIn(edits.waiting, ""), run.messages.count), byEdit: true });
+  addRejection(run, { ...rejectionOf(call, rejectionIn(edits.waiting, ""), edits.messages), byEdit: true });
   moveCall(call, entry);
   const proposed = edits.made ?? call;
   const made = { by, input: proposed.input, rawInput: proposed.rawInput };
@@ -99,22 +93,6 @@ export function dropEdit(run: ControlState, call: Call): void {
   if (!rejection) return;
   addRejection(run, rejection);
   call.edits &&= { ...call.edits, waiting: null };
-}
-
-function waitingRejection(call: Call): Rejection | undefined {
-  const { edits } = call;
-  return edits?.waiting ? rejectionOf(call, rejectionIn(edits.waiting, ""), edits.messages) : undefined;
-}
-
-/** An edit says no to the input that it replaces. */
-export function rejectionIn(edit: EntryOf<"edit">, more: string): EntryOf<"answered"> {
-  const { kind: _kind, input, slot: _slot, shown: _shown, ...signed } = edit;
-  return {
-    kind: "answered",
-    ...signed,
-    approved: false,
-    reason: `They changed the input to ${brief(input, 400)}.${more}`,
-  };
 }
 
 /** An edit that was written for one version of a tool may mean something else to the next. */
@@ -131,30 +109,4 @@ export function outdateEdits(run: ControlState, before: Revision): void {
 export function dropHeld(run: ControlState): void {
   for (const call of run.held) dropEdit(run, call);
   run.held = [];
-}
-
-/** An edit is among them if it may never be judged: its call is held, or the run has ended. */
-export function rejectionsOf(run: ControlState): readonly Rejection[] {
-  const calls = run.ending ? askableCalls(run) : run.held;
-  if (calls.length === 0) return run.rejections;
-  return [...run.rejections, ...calls.flatMap((call) => waitingRejection(call) ?? [])];
-}
-
-function rejectionOf(call: Call, answer: EntryOf<"answered">, messages: number): Rejection {
-  const request = requestNamed(call, answer.pending);
-  return {
-    tool: call.tool,
-    inputDigest: shortDigest(canonical(call.input)),
-    answer,
-    messages,
-    forOperators: isForOperators(request),
-    ...(request.needs && { needs: request.needs }),
-  };
-}
-
-function addRejection(run: ControlState, rejection: Rejection): void {
-  const all = [...run.rejections, rejection];
-  const kinds = all.map((each) => canonical([each.tool, each.forOperators, each.needs ?? null, each.byEdit ?? false]));
-  // An old one only makes a person look at later calls to its tool, and the latest of its kind does that as well.
-  run.rejections = all.filter((_, at) => at >= all.length - MOST_KEPT || at === kinds.lastIndexOf(kinds[at] as string));
 }

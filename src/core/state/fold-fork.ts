@@ -4,7 +4,8 @@ import { dropHeld } from "./fold-answers.ts";
 import { NO_HOLDS } from "./fold-calls.ts";
 import { NO_CALLS, NOT_STALLED } from "./fold-turns.ts";
 import { expect } from "./protocol-error.ts";
-import type { ControlState, Rejection } from "./run.ts";
+import { heardIn } from "./rejections.ts";
+import type { ControlState } from "./run.ts";
 import { newSegment } from "./segment.ts";
 
 /** The fork keeps the conversation and the state, and nothing that was under way: no approval, no wait and no fault. */
@@ -36,13 +37,5 @@ export function learnOfOriginal(
 ): void {
   const others = run.originals.filter(({ id }) => id !== original.id);
   run.originals = original.live || original.tools?.length !== 0 ? [...others, original] : others;
-  const added = rejections.map(
-    ({ by, reason, inputDigest = "", ...rest }): Rejection => ({
-      ...rest,
-      inputDigest,
-      answer: { kind: "answered", pending: "", approved: false, by, ...(reason !== undefined && { reason }) },
-      messages: run.messages.count,
-    }),
-  );
-  run.rejections = [...run.rejections, ...added];
+  run.rejections = [...run.rejections, ...rejections.map((each) => heardIn(run, each))];
 }

@@ -27,6 +27,7 @@ import { addKnown } from "./past.ts";
 import { lateWriteId } from "./pending.ts";
 import { opensPool } from "./pool.ts";
 import { expect } from "./protocol-error.ts";
+import { addRejection, heardIn } from "./rejections.ts";
 import { takesSameInput } from "./revision.ts";
 import type { ControlState } from "./run.ts";
 import { askableCalls, openCalls, type RunState } from "./run.ts";
@@ -122,7 +123,7 @@ export function isProgress({ kind }: Entry): boolean {
   return kind === "transition" || kind === "proposal" || kind === "observed" || kind === "summary";
 }
 
-const LEAVES_BLOCKED: ReadonlySet<Entry["kind"]> = new Set(["message", "ignored", "rested", "original"]);
+const LEAVES_BLOCKED: ReadonlySet<Entry["kind"]> = new Set(["message", "ignored", "rested", "original", "rejection"]);
 
 /** Adds one entry to the run. Throws `ProtocolError` if the protocol does not allow it here. */
 export function apply(run: RunState, entry: Entry): void {
@@ -193,6 +194,11 @@ function applyKind(run: RunState, entry: Entry): void {
     case "original":
       learnOfOriginal(run, entry);
       return;
+    case "rejection": {
+      const { kind: _kind, pending, ...told } = entry;
+      addRejection(run, heardIn(run, told, pending));
+      return;
+    }
     case "known":
       addKnown(run, entry);
       return;

@@ -17,6 +17,7 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
     case "extended":
     case "confirmed":
     case "original":
+    case "rejection":
       return item;
     case "interrupt":
     case "cancel":
@@ -28,8 +29,11 @@ export function entryFor(run: RunState, item: Item): Entry | undefined {
       return run.cancel ? ignored(item, "The run was cancelled.") : item;
     case "answered":
     case "edit": {
-      const reason = whyIgnored(run, item);
-      return reason === undefined ? item : ignored(item, reason);
+      const { rejection, ...answer } = item;
+      const reason = whyIgnored(run, answer);
+      if (reason === undefined) return answer;
+      // Its author was told that it was taken, so it still counts against later calls.
+      return rejection ? { kind: "rejection", pending: answer.pending, ...rejection } : ignored(item, reason);
     }
     case "resolution": {
       const { pending, by, madeAt } = item;

@@ -3,10 +3,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { jsonSchema, parserOf } from "../../agent/schema.ts";
 import { approvalsOf, isAmong, needsSeveral, personOf, whyNotAllowed } from "../../core/state/approvers.ts";
-import { answerOf, type Call, isEditable, STILL_AWAITED } from "../../core/state/call.ts";
-import { askedAbout, requestNamed, shownDigest } from "../../core/state/fold-answers.ts";
+import { answerOf, type Call, isEditable, requestNamed, STILL_AWAITED } from "../../core/state/call.ts";
+import { askedAbout, shownDigest } from "../../core/state/fold-answers.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import { type Pending, pendingOn } from "../../core/state/pending.ts";
+import { rejectionIn, rejectionOf, toldOf } from "../../core/state/rejections.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
 import { shortDigest } from "../../journal/canonical.ts";
 import { answerKey } from "../../journal/inbox.ts";
@@ -18,6 +19,7 @@ import { type IntactRun, type LoadedRun, loadLatest, tryLoadLatest } from "../io
 import { getRun, type Run, viewOf } from "../queries/run-view.ts";
 import { objectionTo } from "./edit-trial.ts";
 import { type InboxDeps, post, writable } from "./inbox.ts";
+import { tellOfRejection } from "./tell-family.ts";
 
 type Deps = InboxDeps & ReadDeps;
 
@@ -83,10 +85,13 @@ export async function answer(
     input === undefined
       ? ({ kind: "answered", approved, ...signature, ...signed } as const)
       : ({ kind: "edit", input, ...signed } as const);
-  const posted = await post(deps, owner, answerKey(pendingId, slot), item);
+  const verdict = item.kind === "edit" ? rejectionIn(item, "") : item;
+  const rejection = verdict.approved ? undefined : toldOf(rejectionOf(call, verdict, 0));
+  const posted = await post(deps, owner, answerKey(pendingId, slot), { ...item, ...(rejection && { rejection }) });
   if (!posted && taken === undefined) return answer(deps, id, pendingId, approved, options, answerKey(pendingId, slot));
   if (!posted)
     throw several && approved && input === undefined ? alreadyApproved(pendingId) : alreadyAnswered(pendingId);
+  await tellOfRejection(deps, owner.run, pendingId);
   // Another approver may have raced with this one.
   return owner.row.id === id && posted.children.length === 0 && !several ? posted : getRun(deps.store, id);
 }
@@ -232,8 +237,11 @@ async function find(
     const pending =
       all.find((each) => each.id === pendingId) ?? (verb === "reject" ? behindEdit(member.run, pendingId) : undefined);
     if (pending || !member.run || member.row.sealed) return { owner: writable(member), pending: pending as Pending };
-    if (verb !== "resolve" && (await wasAnswered(deps, member.run, String(pendingId))))
+    if (verb !== "resolve" && (await wasAnswered(deps, member.run, String(pendingId)))) {
+      // The first try may have been cut short before this.
+      await tellOfRejection(deps, member.run, pendingId);
       throw alreadyAnswered(pendingId);
+    }
     // The error may be passed on to a chat, which must not learn the id of a request for operators.
     open.push(...all.map((each) => (each.forOperators ? "a request for operators" : each.id)));
     for (const child of liveChildren(member.run)) {

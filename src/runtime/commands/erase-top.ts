@@ -3,12 +3,11 @@
 import { liveChildren } from "../../core/state/run.ts";
 import { hasEnded } from "../../core/state/status.ts";
 import type { Item } from "../../journal/inbox.ts";
-import { entryOf, since } from "../driver/originals.ts";
+import { entryOf, forksOf, since } from "../driver/originals.ts";
 import { latestOf } from "../driver/relatives.ts";
-import { listRows, NO_COMMITS } from "../io/load-row.ts";
+import { NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { Row } from "../io/row.ts";
-import { familyLabel } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 
 /** `row` is missing if the run has been erased before. With `ifUnchanged`, a run that has been claimed since is kept. */
@@ -37,13 +36,6 @@ export async function tellForks(store: StoreClient, top: Row): Promise<void> {
 
 async function tell(store: StoreClient, original: string, news: readonly [string, Item][]): Promise<void> {
   for (const [fork, item] of news) await store.post(fork, `original:${original}`, item);
-}
-
-async function forksOf(store: StoreClient, family: string): Promise<Row[]> {
-  const forks: Row[] = [];
-  for await (const row of listRows(store, { labels: familyLabel(family) }))
-    if (row.tenant === store.tenant) forks.push(row);
-  return forks;
 }
 
 /**

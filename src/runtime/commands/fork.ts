@@ -18,7 +18,7 @@ import type { Json } from "../../util/json.ts";
 import { checkOptions, Validator } from "../../util/validator.ts";
 import { agentOf } from "../agents.ts";
 import { firstCommitOf } from "../driver/first-commit.ts";
-import { entryOf, type Since, since } from "../driver/originals.ts";
+import { entryOf, runsBeside, type Since, since } from "../driver/originals.ts";
 import type { ReadDeps } from "../driver/reads.ts";
 import { ended, gone, moved } from "../errors.ts";
 import { JournalReader } from "../io/journal-reader.ts";
@@ -96,7 +96,8 @@ export async function forkAt(deps: ReadDeps, of: string, { id, by, branch }: Pla
   journal.add({ at: now, entries: [{ kind: "forked", of, turn, key, by, ...inherited }] });
   const done = await since(store, original, turn);
   const earlier = original.originals.map((each): Entry => ({ kind: "original", ...each, rejections: [] }));
-  journal.add({ at: now, entries: [...earlier, entryOf(done, journal.run)] });
+  const runs = [...done.runs, ...(await runsBeside(store, original))];
+  journal.add({ at: now, entries: [...earlier, entryOf({ ...done, runs }, journal.run)] });
   for await (const known of writesBeyond(store, done)) journal.add({ at: now, entries: [known] });
   if (replacing)
     for (const entry of carriedOver(original, journal.run, found, replacing))

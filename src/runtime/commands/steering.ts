@@ -21,11 +21,11 @@ import { WITHOUT_CODE } from "../driver/drive-run.ts";
 import { ended, moved } from "../errors.ts";
 import { listRows } from "../io/load-row.ts";
 import { loadLatest, tryLoadLatest } from "../io/load-run.ts";
-import type { StoreClient } from "../io/store-client.ts";
 import { getRun, type Run, viewOf, withChildren } from "../queries/run-view.ts";
 import { type By, signatureOf } from "./answers.ts";
 import type { InboxDeps } from "./inbox.ts";
 import { post, wasPosted, writable } from "./inbox.ts";
+import { tellDescendants } from "./tell-family.ts";
 
 type Deps = InboxDeps & { readonly agents: Agents; readonly driveRun: DriveRun };
 
@@ -66,6 +66,7 @@ export async function send(
   } as const;
   const key = messageId === undefined ? `unnamed:${randomUUID()}` : messageKey(messageId);
   const posted = await post(deps, stored, key, item);
+  // A child must not write while an ancestor has an unread message.
   await tellDescendants(deps, run, key);
   return posted ? withChildren(deps.store, posted) : getRun(deps.store, id);
 }
@@ -80,25 +81,6 @@ export async function checkedMessage(deps: Deps, run: ControlState, message: unk
   const parsed = await agent?.parseMessage?.(measured.value);
   if (parsed?.issue !== undefined) throw refuse(`it does not fit messageSchema: ${parsed.issue}`);
   return measured.value;
-}
-
-/** A child must not write while an ancestor has an unread message. The nudge stops an Intent that is on its way. */
-async function tellDescendants(deps: Deps, run: ControlState, key: string): Promise<void> {
-  // The run may have begun its first child since it was read, so the store is asked in any case.
-  if (!Object.values(run.revision.tools).some(({ agent }) => agent !== undefined)) return;
-  for await (const id of liveDescendants(deps.store, run.id)) {
-    await deps.store.post(id, `ancestor:${run.id}:${key}`, { kind: "nudge", urgent: true });
-    await deps.leases.look(deps.store.addressOf(id));
-  }
-}
-
-async function* liveDescendants(store: StoreClient, parent: string): AsyncGenerator<string> {
-  for await (const { id, epoch } of listRows(store, { parent, status: LIVE })) {
-    // One that has never been claimed reads its ancestors later in any case, and is its parent's to wake.
-    if (epoch === 0) continue;
-    yield id;
-    yield* liveDescendants(store, id);
-  }
 }
 
 export async function interrupt(deps: Deps, id: string, options: By): Promise<Run> {

@@ -1,11 +1,13 @@
 // What the run that a fork parted from has done since, with its sub-agents.
 
 import { isUnsettled } from "../../core/state/call.ts";
-import { areKin } from "../../core/state/claim.ts";
-import { rejectionsOf } from "../../core/state/fold-answers.ts";
+import { areKin, familyOf } from "../../core/state/claim.ts";
 import { pastOf } from "../../core/state/past.ts";
-import { type ControlState, type Original, openCalls, type RunState } from "../../core/state/run.ts";
+import { kindOf, rejectionsOf, toldOf } from "../../core/state/rejections.ts";
+import { type ControlState, type Original, openCalls, type Rejection, type RunState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
+import { listRows, NO_COMMITS } from "../io/load-row.ts";
+import { familyLabel, type Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { latestOf, settledChild } from "./relatives.ts";
 
@@ -57,16 +59,41 @@ export async function sinceNow(store: StoreClient, original: Original): Promise<
 
 /** The entry that tells a fork of that, with the rejections that it does not have yet. */
 export function entryOf({ original, runs }: Since, fork: ControlState): EntryOf<"original"> {
-  const has = new Set(fork.rejections.map(({ tool, inputDigest }) => `${tool} ${inputDigest}`));
+  const nameOf = (rejection: Rejection): string => `${kindOf(rejection)} ${rejection.inputDigest}`;
+  const has = new Set(fork.rejections.map(nameOf));
   const rejections = runs
     .filter((run) => areKin(run, fork))
     .flatMap((run) =>
       rejectionsOf(run)
-        .filter(({ tool, inputDigest }) => !has.has(`${tool} ${inputDigest}`))
-        .map(({ tool, inputDigest, answer: { by, reason }, messages, forOperators, needs }) => ({
-          ...{ tool, by, reason, forOperators, needs },
-          ...(messages === run.messages.count && { inputDigest }),
+        .filter((each) => !has.has(nameOf(each)))
+        .map((each) => ({
+          ...toldOf(each),
+          ...(each.messages === run.messages.count && { inputDigest: each.inputDigest }),
         })),
     );
   return { kind: "original", ...original, rejections };
+}
+
+export async function forksOf(store: StoreClient, family: string): Promise<Row[]> {
+  const forks: Row[] = [];
+  for await (const row of listRows(store, { labels: familyLabel(family) }))
+    if (row.tenant === store.tenant) forks.push(row);
+  return forks;
+}
+
+/** The first run and its forks. Empty if it has none. */
+export async function topRunsOf(store: StoreClient, family: string): Promise<Row[]> {
+  const forks = await forksOf(store, family);
+  const first = forks.length > 0 ? await store.load(family, NO_COMMITS) : "missing";
+  return typeof first === "string" ? forks : [first.row, ...forks];
+}
+
+/** The rest of an original's family, if it has ended. A live one has been told of their rejections. */
+export async function runsBeside(store: StoreClient, original: RunState): Promise<RunState[]> {
+  const runs: RunState[] = [];
+  for (const { id } of original.ending ? await topRunsOf(store, familyOf(original)) : []) {
+    const other = id === original.id ? undefined : await latestOf(store, id);
+    if (other) runs.push(...(await since(store, other, Infinity)).runs);
+  }
+  return runs;
 }

@@ -111,6 +111,11 @@ const WORDING: { readonly [K in Entry["kind"]]: Row<EntryOf<K>> } = {
     title: `Other input given for ${tool}${by(entry)}`,
     quote: { value: entry.input, field: "input" },
   }),
+  rejection: (entry) => ({
+    tone: "attention",
+    title: `A person is asked before ${entry.tool}, since a call to it was rejected${by(entry)}`,
+    text: entry.reason,
+  }),
   edited: (_, { tool }) => ({
     tone: "attention",
     title: `${tool} was edited, and its earlier input counts as rejected`,

@@ -70,10 +70,10 @@ export function voidedRequests(): Rule {
     fact(fact) {
       if (fact.kind === "lost request")
         must(fact.paid === 0, () => "the approval of a lost request let another call go");
-      if (fact.kind === "edit") {
-        const { paid, edited, how } = fact;
-        const heeded = paid.length <= 1 && paid.every((amount) => amount === edited);
-        must(heeded, () => `${paid.join(" and ")} was paid unasked after an edit to ${edited} (${how})`);
+      if (fact.kind === "said no") {
+        const { paid, allowed, how } = fact;
+        const heeded = paid.every((amount, at) => amount === allowed[at]);
+        must(heeded, () => `${paid.join(" and ")} was paid unasked after a person said no (${how})`);
       }
       if (fact.kind !== "held edit") return;
       must(fact.paid === 0, () => "a call that was edited for a tool's old version was paid under the new");

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Item } from "../../../src/journal/inbox.ts";
 import { SETTLE_MS } from "../outside.ts";
 import { type Release, readsPay, versionOf, WRITES } from "../releases.ts";
 import { START } from "../world.ts";
@@ -157,12 +159,16 @@ export function writesOnce(books: Books): Rule {
     );
   }
 
-  function leftUnread({ run, commit }: FactOf<"left unread">) {
+  function leftUnread({ run, commit, items }: FactOf<"left unread">) {
     for (const entry of commit.entries) {
       const call = entry.kind === "absent" ? books.of(run).turn[entry.call] : undefined;
       if (!call || !givenUp.has(call)) continue;
-      const words = toldLate.get(`${run} ${call.turn} ${call.intents[0]?.call}`);
-      if (words?.includes(call.intents.length)) crossed.add(call.intents.at(-1) as Of<"intent">);
+      const last = call.intents.at(-1) as Of<"intent">;
+      const isWord = (item: Item) =>
+        item.kind === "late" &&
+        item.output !== undefined &&
+        isDeepStrictEqual([item.turn, item.call, item.attempt], [call.turn, last.call, call.intents.length]);
+      if (items.some(isWord)) crossed.add(last);
     }
   }
 
