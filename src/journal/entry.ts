@@ -128,7 +128,7 @@ export const postedEntries = {
   answered: closed(answeredKeys, { reason: text, ...answerFields }),
   /** An approval of other input than was asked about. `edited` or `editRefused` says what came of it. */
   edit: closed(editKeys, answerFields),
-  /** A "no" to a call that the run does not have: it was said in a fork or its original, or came as the call was withdrawn. */
+  /** A "no" to a call that the run does not have: it was said elsewhere in its family, or came as the call was withdrawn. */
   rejection: closed({ pending: text, ...toldKeys }, toldFields),
   /** `unchecked`: its sender lacked the agent's code, and so its `messageSchema`. */
   message: closed({ message: json }, { id: text, by: text, unchecked: flag, madeAt: count }),

@@ -19,8 +19,9 @@ const FORGOTTEN: Record<string, Mutant["edits"][number]> = {
   "an edit of a child that has ended": ["runtime/driver/children.ts", "rejectionsOf(member)", "member.rejections"],
   "an edit of a fork's original": ["runtime/driver/originals.ts", "rejectionsOf(run)", "run.rejections"],
   "a no that came as its request was withdrawn": ["core/state/inbox-item.ts", "return rejection ?", "return false ?"],
-  "to tell a working child of a no": [TELL, "agent !== undefined && !independent", "false"],
-  "to tell the other forks of a no": [TELL, "id === run.id || hasEnded(status)", "true"],
+  "to tell a working child of a no": [TELL, "!child || independent", "true"],
+  "to tell the other forks of a no": [TELL, "id === head || hasEnded(status)", "true"],
+  "to tell a reading child of its sibling's no": [TELL, "reads && head !== run.id", "false"],
   "the no of an ended run's other forks": ["runtime/driver/originals.ts", "original.ending ?", "false ?"],
 };
 

@@ -13,14 +13,14 @@ const look = calls(["look", {}]);
 const delegate = calls(["clerk", { task: "Pay." }]);
 
 /** Asks about `look`, and about payments of 5 or more. */
-function agentOf(name: string, paid: unknown[], script, { tools = {}, ...settings } = {}) {
+function agentOf(name: string, paid: unknown[], script, { effect = "write", tools = {}, ...settings } = {}) {
   const inputSchema = z.object({ amount: z.number() });
   const authorize = ({ call }) => (call.tool === "look" || call.input.amount >= 5 ? ask("Sure?") : allow());
   return defineAgent({
     name,
     model: scriptedModel([...script, "Done."]),
     tools: {
-      pay: defineTool({ description: "Pay", inputSchema, execute: (input) => paid.push(input) }),
+      pay: defineTool({ description: "Pay", inputSchema, effect, execute: (input) => paid.push(input) }),
       look: defineTool({ description: "Look", inputSchema: z.object({}), effect: "read", execute: () => "seen" }),
       ...tools,
     },
@@ -125,6 +125,42 @@ describe.each(["an edit", "a rejection"])("%s", (how) => {
     expect(paid).toEqual([]);
   });
 
+  test("in a child that only reads binds the one that works beside it", async () => {
+    const reader = (name, script) => agentOf(name, [], script, { effect: "read" }).asTool();
+    const tools = { a: reader("a", [pay(5), look]), b: reader("b", [look, pay(4.99)]) };
+    const lead = agentOf("lead", [], [calls(["a", { task: "A" }], ["b", { task: "B" }])], { tools });
+    const runtime = await openRuntime({ agents: [lead], store: memoryStore() });
+    const [request, { runId, id }] = (await runtime.run(lead, "Go.", { id: "r" })).pending;
+    await sayNo(runtime, request);
+    await runtime.approve(runId, id);
+    expect((await runtime.resume(runId)).pending).toMatchObject(ASKED);
+  });
+
+  test("is not posted to independent children", async () => {
+    const posts = [];
+    const store = intercept(memoryStore(), (method, [id], call) => {
+      if (method === "post") posts.push(id);
+      return call();
+    });
+    const clerk = agentOf("clerk", [], [look]).asTool({ concurrency: 2 });
+    const lead = agentOf("lead", [], [calls(["clerk", { task: "A" }], ["pay", { amount: 5 }])], { tools: { clerk } });
+    const runtime = await openRuntime({ agents: [lead], store });
+    await runtime.run(lead, "Go.", { id: "r" });
+    await runtime.fork("r", { turn: 1, id: "f" });
+    const request = (await runtime.resume("f")).pending.find(({ tool }) => tool === "pay");
+    posts.length = 0;
+    await sayNo(runtime, request);
+    expect(posts).toEqual(["r", "f"]);
+  });
+
+  test("is stored once in each of many forks", async () => {
+    const { runtime, request } = await asked();
+    await sayNo(runtime, request);
+    expect((await runtime.resume("r")).status).toBe("completed");
+    for (const id of ["a", "b", "c", "d"]) await runtime.fork("r", { turn: 1, id });
+    expect((await runtime.journal("d")).flatMap(({ rejections = [] }) => rejections)).toHaveLength(1);
+  });
+
   test("counts though it is taken just as its request is withdrawn", async () => {
     let answer: Promise<unknown> | undefined;
     const store = intercept(memoryStore(), async (method, [first], call) => {
@@ -164,7 +200,7 @@ describe.each(["an edit", "a rejection"])("%s", (how) => {
     },
   );
 
-  test("in a fork binds its original, once a second try has passed on what the first could not", async () => {
+  test("in a fork binds its original, and is not stored until that has been told", async () => {
     let failing = false;
     const store = intercept(memoryStore(), (method, [id], call) =>
       failing && method === "post" && id === "r" ? Promise.reject(new KeelsonError("STORE_FAILED", "No.")) : call(),
@@ -175,7 +211,8 @@ describe.each(["an edit", "a rejection"])("%s", (how) => {
     failing = true;
     await expect(sayNo(runtime, inFork)).rejects.toMatchObject({ code: "STORE_FAILED" });
     failing = false;
-    await expect(sayNo(runtime, inFork)).rejects.toMatchObject({ code: "ALREADY_ANSWERED" });
+    expect((await runtime.resume("f")).pending).toEqual([inFork]);
+    await sayNo(runtime, inFork);
     await runtime.send("r", "Pay less.");
     const { pending } = await (await retry([pay(5), pay(4.99)])).resume("r");
     expect(pending).toMatchObject([...ASKED, { id: request.id, held: true }]);

@@ -32,7 +32,7 @@ function agentOf(
   name: string,
   script: readonly unknown[],
   paid: number[],
-  { code = FIRST, tools = {}, ...settings } = {},
+  { code = FIRST, effect = "write", tools = {}, ...settings } = {},
 ) {
   const inputSchema = z.object({ amount: z.number() });
   return defineAgent({
@@ -42,6 +42,7 @@ function agentOf(
       pay: defineTool({
         description: "Pays",
         inputSchema,
+        effect,
         version: code.tool,
         execute: ({ amount }) => paid.push(amount),
       }),
@@ -161,6 +162,17 @@ const SCENES: Record<string, (scene: Scene) => Promise<void>> = {
     const [request] = (await runtime.run(lead, "Pay.", { id: "r" })).pending;
     await runtime.send("r", "Ask the clerk.");
     await goOn(runtime, "r");
+  },
+  async "in one of two children that only read"({ paid, open, no }) {
+    const reader = (name: string, script: unknown[]) => agentOf(name, script, paid, { effect: "read" }).asTool();
+    const tools = { first: reader("first", [pay(PROPOSED)]), second: reader("second", [use("look"), pay(TRIED)]) };
+    const calls = Object.keys(tools).map((tool) => ({ tool, input: { task: "Look." } }));
+    const lead = agentOf("lead", [{ calls }], paid, { tools });
+    await using runtime = await open(lead);
+    const [request, look] = (await runtime.run(lead, "Look.", { id: "r" })).pending;
+    await no(runtime, request);
+    await runtime.approve(look.runId, look.id);
+    await runtime.resume(look.runId);
   },
   async "as its request is withdrawn"({ paid, open, no }) {
     const chat = agentOf("lead", [pay(PROPOSED), "Noted.", pay(TRIED)], paid, { conversational: true });

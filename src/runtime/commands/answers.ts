@@ -7,7 +7,7 @@ import { answerOf, type Call, isEditable, requestNamed, STILL_AWAITED } from "..
 import { askedAbout, shownDigest } from "../../core/state/fold-answers.ts";
 import { boundsOf } from "../../core/state/limits.ts";
 import { type Pending, pendingOn } from "../../core/state/pending.ts";
-import { rejectionIn, rejectionOf, toldOf } from "../../core/state/rejections.ts";
+import { rejectionIn, rejectionOf, rejectionsOf, toldOf } from "../../core/state/rejections.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
 import { shortDigest } from "../../journal/canonical.ts";
 import { answerKey } from "../../journal/inbox.ts";
@@ -19,7 +19,7 @@ import { type IntactRun, type LoadedRun, loadLatest, tryLoadLatest } from "../io
 import { getRun, type Run, viewOf } from "../queries/run-view.ts";
 import { objectionTo } from "./edit-trial.ts";
 import { type InboxDeps, post, writable } from "./inbox.ts";
-import { tellOfRejection } from "./tell-family.ts";
+import { tellKinBelow, tellRelatives } from "./tell-family.ts";
 
 type Deps = InboxDeps & ReadDeps;
 
@@ -87,11 +87,14 @@ export async function answer(
       : ({ kind: "edit", input, ...signed } as const);
   const verdict = item.kind === "edit" ? rejectionIn(item, "") : item;
   const rejection = verdict.approved ? undefined : toldOf(rejectionOf(call, verdict, 0));
+  // They are told first, so that no crash leaves a stored "no" that they never hear of.
+  if (rejection && taken === undefined)
+    await tellRelatives(deps, owner.run, { kind: "rejection", pending: pendingId, ...rejection });
   const posted = await post(deps, owner, answerKey(pendingId, slot), { ...item, ...(rejection && { rejection }) });
   if (!posted && taken === undefined) return answer(deps, id, pendingId, approved, options, answerKey(pendingId, slot));
   if (!posted)
     throw several && approved && input === undefined ? alreadyApproved(pendingId) : alreadyAnswered(pendingId);
-  await tellOfRejection(deps, owner.run, pendingId);
+  if (rejection) await tellKinBelow(deps, owner.run);
   // Another approver may have raced with this one.
   return owner.row.id === id && posted.children.length === 0 && !several ? posted : getRun(deps.store, id);
 }
@@ -239,7 +242,8 @@ async function find(
     if (pending || !member.run || member.row.sealed) return { owner: writable(member), pending: pending as Pending };
     if (verb !== "resolve" && (await wasAnswered(deps, member.run, String(pendingId)))) {
       // The first try may have been cut short before this.
-      await tellOfRejection(deps, member.run, pendingId);
+      if (rejectionsOf(member.run).some(({ answer }) => answer.pending === pendingId))
+        await tellKinBelow(deps, member.run);
       throw alreadyAnswered(pendingId);
     }
     // The error may be passed on to a chat, which must not learn the id of a request for operators.
