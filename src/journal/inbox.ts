@@ -32,9 +32,13 @@ export type Item = Of<typeof item>;
 
 /** Whether a person is waiting for the run to read it. */
 export function isUrgent(posted: Item): boolean {
-  return posted.kind === "nudge"
-    ? posted.urgent === true
-    : !["late", "completion", "original", "rejection"].includes(posted.kind);
+  if (posted.kind === "nudge") return posted.urgent === true;
+  return posted.kind !== "late" && posted.kind !== "completion" && !isNews(posted);
+}
+
+/** It tells of another run of the family, and asks nothing of this one. */
+export function isNews({ kind }: Item): boolean {
+  return kind === "original" || kind === "rejection";
 }
 
 const envelope = closed({ format: count, digest, item, keyHash: text });

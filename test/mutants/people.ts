@@ -82,6 +82,12 @@ export const PEOPLE_MUTANTS: readonly Mutant[] = [
     edits: [edit],
   })),
   {
+    name: "retry a blocked run when it hears of a fork's no",
+    rules: ["P2"],
+    seed: 3,
+    edits: [["core/machine/inbox.ts", "if (isNews(item))", "if (false)"]],
+  },
+  {
     name: "use an approval that has lapsed",
     rules: ["P2"],
     edits: [["core/machine/approval.ts", "run.limits.approvalMs", "Infinity"]],

@@ -1,4 +1,5 @@
 // A rejection or an edit says no for the whole family, whatever becomes of its call.
+import { APICallError } from "@ai-sdk/provider";
 import { allow, ask, defineAgent, defineTool, KeelsonError, memoryStore } from "keelson";
 import { scriptedModel } from "keelson/testing";
 import { describe, expect, test } from "vitest";
@@ -153,6 +154,29 @@ describe.each(["an edit", "a rejection"])("%s", (how) => {
     expect(posts).toEqual(["r", "f"]);
   });
 
+  test.each(["original", "original's child"])("in a fork does not restart a blocked %s", async (blocked) => {
+    const store = memoryStore();
+    const noCredit = new APICallError({ message: "No credit.", url: "", requestBodyValues: {}, statusCode: 400 });
+    let [credit, asks] = [false, 0];
+    const model = scriptedModel(({ turn }) => {
+      asks++;
+      if (!credit) throw noCredit;
+      return turn === 0 ? pay(5) : "Done.";
+    });
+    const clerk = agentOf("clerk", [], [], { model });
+    const top = blocked === "original" ? clerk : agentOf("lead", [], [delegate], { tools: { clerk: clerk.asTool() } });
+    const runtime = await openRuntime({ agents: [top], store });
+    await runtime.start(top, "Pay.", { id: "r" });
+    await runtime.work({ untilIdle: true });
+    credit = true;
+    await runtime.fork("r", { turn: 1, id: "f" });
+    await sayNo(runtime, (await runtime.resume("f")).pending[0]);
+    await runtime.resume("f");
+    asks = 0;
+    await runtime.work({ untilIdle: true });
+    expect(asks).toBe(0);
+  });
+
   test("is stored once in each of many forks", async () => {
     const { runtime, request } = await asked();
     await sayNo(runtime, request);
@@ -225,4 +249,16 @@ describe.each(["an edit", "a rejection"])("%s", (how) => {
     await runtime.send("r", "5 was right after all.");
     expect((await runtime.resume("r")).pending).toMatchObject([{ input: { amount: 5 } }]);
   });
+});
+
+test("a fork refuses an input that was rejected again after a message", async () => {
+  const chat = agentOf("lead", [], [pay(5), "No then.", pay(5), "No again."], { conversational: true });
+  const runtime = await openRuntime({ agents: [chat], store: memoryStore() });
+  await runtime.reject("r", (await runtime.run(chat, "Pay.", { id: "r" })).pending[0].id);
+  await runtime.resume("r");
+  await runtime.send("r", "Try again.");
+  await runtime.reject("r", (await runtime.resume("r")).pending[0].id);
+  await runtime.cancel("r");
+  await runtime.fork("r", { turn: 3, id: "f" });
+  expect(await runtime.resume("f")).toMatchObject({ status: "suspended", pending: [] });
 });

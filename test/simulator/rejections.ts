@@ -1,5 +1,6 @@
 // Epilogues about one rejection or edit, and all that can come between it and the model's next try. They have their own chance.
 
+import { APICallError } from "@ai-sdk/provider";
 import { z } from "zod";
 import {
   type Agent,
@@ -153,6 +154,28 @@ const SCENES: Record<string, (scene: Scene) => Promise<void>> = {
   "in a fork, and its original tries": (scene) => inFork(scene, "original"),
   "in a fork, and an earlier one tries": (scene) => inFork(scene, "earlier fork"),
   "in a fork, and a later one tries": (scene) => inFork(scene, "later fork"),
+  async "in a fork, whose original is blocked and would pay something else"({ paid, open, no }) {
+    const noCredit = new APICallError({ message: "No credit.", url: "", requestBodyValues: {}, statusCode: 400 });
+    const replies = [];
+    const model = scriptedModel(({ turn }) => {
+      if (replies.length === 0) throw noCredit;
+      return replies[turn] ?? "Done.";
+    });
+    const tip = defineTool({
+      description: "Tips",
+      inputSchema: z.object({ amount: z.number() }),
+      execute: () => paid.push(1),
+    });
+    const lead = agentOf("lead", [], paid, { model, tools: { tip } });
+    await using runtime = await open(lead);
+    await runtime.start(lead, "Pay.", { id: "r" });
+    await runtime.work({ untilIdle: true });
+    replies[0] = pay(PROPOSED);
+    await runtime.fork("r", { id: "f", turn: 1 });
+    await no(runtime, (await runtime.resume("f")).pending[0]);
+    replies[0] = use("tip", { amount: 1 });
+    await runtime.work({ untilIdle: true });
+  },
   async "while a child is at work"({ paid, open, no }) {
     const execute = async () => void (await no(runtime, request));
     const chore = defineTool({ description: "Works", inputSchema: z.object({}), execute });

@@ -1,4 +1,5 @@
 import type { Entry } from "../../journal/entry.ts";
+import { isNews } from "../../journal/inbox.ts";
 import type { Json } from "../../util/json.ts";
 import type { Call } from "../state/call.ts";
 import { STILL_AWAITED, WORKER_STOPPED } from "../state/call.ts";
@@ -29,6 +30,7 @@ export function* readInbox(session: Session): Steps<boolean> {
     else if (entry && item.kind === "completion") yield* takeCompletion(session, item);
     else if (entry) session.record(entry);
     session.itemsRead++;
+    if (isNews(item)) session.newsRead++;
   }
   return true;
 }

@@ -115,7 +115,8 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
   const { run, program, now } = session;
   const sameCode =
     run.revision.digest === program.revision.digest && isDeepStrictEqual(run.budget, todaysBudget(session));
-  if (session.options.explicit || session.itemsRead > 0 || !sameCode) return false;
+  const prompted = session.itemsRead > (run.blocked ? session.newsRead : 0);
+  if (session.options.explicit || prompted || !sameCode) return false;
   // Whoever read the message that ends a stall may have stopped, or lacked the code.
   if (run.blocked && ENDED_BY_MESSAGE.has(run.blocked.reason.code) && run.queue.length > 0) return false;
   const calls = openCalls(run);
@@ -124,7 +125,7 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
     calls.length > 0 && calls.every(({ effect, approval }) => effect === "read" && approval.kind === "none");
   const told = run.interrupt || (run.queue.length > 0 && !onlyReads);
   if (run.blocked?.needs && !told) return yield* stillHasNoRoom(session);
-  if (run.blocked) return !run.blocked.onCode && !run.blocked.transient;
+  if (run.blocked) return !run.blocked.transient && (!run.blocked.onCode || session.newsRead > 0);
   // Whoever read a message or an interrupt may have stopped before acting on it.
   if (told || (idleStatusOf(run, now).wakeAt ?? Infinity) <= now) return false;
   if (calls.some(hasWaitingEdit)) return false;

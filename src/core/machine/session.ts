@@ -102,6 +102,8 @@ export class Session {
   fallback: { readonly number: number; readonly until: number; readonly notBefore: number } | undefined;
   /** How many inbox items this session has read. */
   itemsRead = 0;
+  /** How many of those were only news of its family, which is no reason to try a blocked run again. */
+  newsRead = 0;
   /** The run has been compared with this code, and its segment replayed. */
   upToDate = false;
   mayWake: boolean;

@@ -9,7 +9,6 @@ import { own } from "../../util/json.ts";
 import { topRunsOf } from "../driver/originals.ts";
 import { listRows, NO_COMMITS } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
-import type { Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { InboxDeps } from "./inbox.ts";
 
@@ -63,21 +62,18 @@ async function nudgeKin(deps: InboxDeps, parent: string): Promise<void> {
     const child = attempt.intent?.child;
     if (!child || independent) continue;
     const stored = await deps.store.load(child.id, NO_COMMITS);
-    if (typeof stored === "string" || !hasBegun(stored.row)) continue;
-    await nudge(deps, child.id, `ancestor:${randomUUID()}`);
+    if (typeof stored === "string") continue;
+    // One that nobody holds reads its ancestors when it is next claimed. A nudge would retry it, if it is blocked.
+    if (stored.row.leaseUntil !== null) await nudge(deps, child.id, `ancestor:${randomUUID()}`);
     await nudgeKin(deps, child.id);
   }
 }
 
-/** A child that has never been claimed reads its ancestors later in any case, and is its parent's to wake. */
-function hasBegun({ epoch }: Row): boolean {
-  return epoch > 0;
-}
-
 async function* liveDescendants(store: StoreClient, parent: string): AsyncGenerator<string> {
-  for await (const row of listRows(store, { parent, status: LIVE })) {
-    if (!hasBegun(row)) continue;
-    yield row.id;
-    yield* liveDescendants(store, row.id);
+  for await (const { id, epoch } of listRows(store, { parent, status: LIVE })) {
+    // One that has never been claimed reads its ancestors later in any case, and is its parent's to wake.
+    if (epoch === 0) continue;
+    yield id;
+    yield* liveDescendants(store, id);
   }
 }

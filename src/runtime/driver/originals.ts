@@ -4,7 +4,7 @@ import { isUnsettled } from "../../core/state/call.ts";
 import { areKin, familyOf } from "../../core/state/claim.ts";
 import { pastOf } from "../../core/state/past.ts";
 import { kindOf, rejectionsOf, type Told, toldOf } from "../../core/state/rejections.ts";
-import { type ControlState, type Original, openCalls, type RunState } from "../../core/state/run.ts";
+import { type ControlState, type Original, openCalls, type Rejection, type RunState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { listRows, NO_COMMITS } from "../io/load-row.ts";
 import { familyLabel, type Row } from "../io/row.ts";
@@ -59,15 +59,17 @@ export async function sinceNow(store: StoreClient, original: Original): Promise<
 
 /** The entry that tells a fork of that, with the rejections that it does not have yet. */
 export function entryOf({ original, runs }: Since, fork: ControlState): EntryOf<"original"> {
-  const has = new Set(fork.rejections.map((each) => `${kindOf(each)} ${each.inputDigest}`));
+  const standing = (run: ControlState, { messages, inputDigest }: Rejection): string =>
+    messages === run.messages.count ? inputDigest : "";
+  const nameOf = (run: ControlState, each: Rejection): string => `${kindOf(each)} ${standing(run, each)}`;
+  // Forks hold copies of each other's rejections, which would double with each fork.
+  const has = new Set(fork.rejections.map((each) => nameOf(fork, each)));
   const rejections: Told[] = [];
   for (const run of runs.filter((each) => areKin(each, fork))) {
     for (const each of rejectionsOf(run)) {
-      const inputDigest = each.messages === run.messages.count ? each.inputDigest : "";
-      const kind = kindOf(each);
-      // Forks hold copies of each other's rejections, which would double with each fork.
-      if (has.has(`${kind} ${each.inputDigest}`) || has.has(`${kind} ${inputDigest}`)) continue;
-      has.add(`${kind} ${inputDigest}`);
+      if (has.has(nameOf(run, each))) continue;
+      has.add(nameOf(run, each));
+      const inputDigest = standing(run, each);
       rejections.push({ ...toldOf(each), ...(inputDigest && { inputDigest }) });
     }
   }
