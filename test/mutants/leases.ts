@@ -14,6 +14,12 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
     edits: [["runtime/fleet/leases.ts", "[...this.held.values()].filter(({ lost }) => !lost)", "[]"]],
   },
   {
+    name: "take over the write of a repaired run that is at work",
+    rules: ["P1"],
+    seed: 3,
+    edits: [["stores/embedded/writes.ts", " && leaseUntil === null", ""]],
+  },
+  {
     name: "take a live lease on a resume",
     rules: ["Leases"],
     edits: [["stores/embedded/store.ts", "row.leaseUntil !== null && row.leaseUntil > now", "false"]],

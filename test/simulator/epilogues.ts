@@ -18,10 +18,10 @@ import type { World } from "./world.ts";
 export function payer(
   payees: string[],
   execute: (input: { to: string }, context: ToolContext) => unknown,
-  asks = false,
+  { asks = false, timeoutMs = 5 } = {},
 ) {
   const inputSchema = z.object({ to: z.string() });
-  const pay = defineTool({ description: "Pays", inputSchema, key: ({ to }) => to, timeoutMs: 5, execute });
+  const pay = defineTool({ description: "Pays", inputSchema, key: ({ to }) => to, timeoutMs, execute });
   return defineAgent({
     name: "payer",
     model: scriptedModel(({ turn }) =>
@@ -39,7 +39,7 @@ export async function tellOfReplay(world: World, answer: "approval" | "resolutio
   const [store, rolledBack] = [0, 1].map(() => memoryStore({ clock, secret: "simulated" })) as [Store, Store];
   let [sent, replay] = [0, async (): Promise<unknown> => undefined];
   const lose = () => Promise.reject(new Error(`Reply ${++sent} was lost.`));
-  const agent = payer(["first", "second"], lose, answer === "approval");
+  const agent = payer(["first", "second"], lose, { asks: answer === "approval" });
   const open = (on: Store) => createRuntime({ agents: [agent], store: on, clock, onLog() {} });
   const say = (runtime: Runtime, id: string) =>
     answer === "approval" ? runtime.approve("r", id) : runtime.resolve("r", id, { happened: false });
@@ -187,4 +187,38 @@ export async function tellOfReturningBlock(world: World) {
   const { reason } = await next.resume("r");
   await next.close();
   world.record({ kind: "block came back", code: reason?.code, told });
+}
+
+/** A run with a write in doubt is quarantined, so another is asked about it. The first is repaired, and sends it again. */
+export async function tellOfRepair(world: World) {
+  const { clock } = new Process(world, "repairer", undefined, true);
+  const store = memoryStore({ clock, secret: "simulated" });
+  let [damaged, sent] = [false, 0];
+  const agent = payer(
+    ["same", "same"],
+    async () => {
+      if (++sent === 1) throw new Error("The request was lost.");
+      if (sent > 2) return {};
+      await runtime.approve("rival", request.id);
+      await runtime.resume("rival");
+      return {};
+    },
+    { timeoutMs: 1_000 },
+  );
+  async function load(...args: Parameters<Store["load"]>) {
+    const stored = await store.load(...args);
+    const spoil = damaged && args[0] === "r" && typeof stored !== "string";
+    return spoil ? { ...stored, commits: stored.commits.map((text) => `${text} `) } : stored;
+  }
+  await using runtime = await createRuntime({ agents: [agent], store: { ...store, load }, clock, onLog() {} });
+  const [doubt] = (await runtime.run(agent, "Pay.", { id: "r" })).pending;
+  await world.sleep(1_100);
+  await runtime.resolve("r", doubt.id, { happened: false });
+  damaged = true;
+  await runtime.resume("r");
+  const [request] = (await runtime.run(agent, "Pay.", { id: "rival" })).pending;
+  damaged = false;
+  await runtime.resume("r");
+  await runtime.resume("rival");
+  world.record({ kind: "repaired", paid: sent - 1 });
 }

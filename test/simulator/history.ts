@@ -97,6 +97,7 @@ export type Happening =
   | { kind: "held edit"; paid: number; asked: readonly unknown[] }
   | { kind: "said no"; how: string; allowed: readonly number[]; paid: readonly number[] }
   | { kind: "block came back"; code: string | undefined; told: readonly (string | undefined)[] }
+  | { kind: "repaired"; paid: number }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening
   | FanOutHappening

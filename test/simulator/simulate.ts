@@ -12,7 +12,14 @@ import {
   checkTenants,
   type Failure,
 } from "./checker/index.ts";
-import { tellOfFirstTenant, tellOfHeldEdit, tellOfQueue, tellOfReplay, tellOfReturningBlock } from "./epilogues.ts";
+import {
+  tellOfFirstTenant,
+  tellOfHeldEdit,
+  tellOfQueue,
+  tellOfRepair,
+  tellOfReplay,
+  tellOfReturningBlock,
+} from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
 import { ForksStory } from "./forks/story.ts";
@@ -91,6 +98,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
     await tellOfReturningBlock(world);
     await tellOfDistantNo(world, seed);
+    await tellOfRepair(world);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

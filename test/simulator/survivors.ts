@@ -104,7 +104,7 @@ export async function tellOfLostAttempt(world: World) {
 export async function tellOfLostRequest(world: World) {
   const { backUp, open } = survivor(world);
   let paid = 0;
-  const agent = payer(["shown", "other"], () => ++paid, true);
+  const agent = payer(["shown", "other"], () => ++paid, { asks: true });
   await using runtime = await open(agent);
   await runtime.start(agent, "Pay.", { id: "r" });
   const putBack = backUp();

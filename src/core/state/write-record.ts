@@ -18,7 +18,7 @@ export type WriteRecord = {
     readonly at: number;
     readonly count: number;
   } | null;
-  /** The call whose attempt is unsettled. It is `gone` if its run was deleted, is quarantined, has ended, or is not in this store. */
+  /** The call whose attempt is unsettled. It is `gone` if its run was deleted, is quarantined and unleased, has ended, or is not in this store. */
   readonly holder: { readonly runId: string; readonly call: string; readonly gone: boolean } | null;
 };
 

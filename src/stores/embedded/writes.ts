@@ -76,5 +76,8 @@ function isHeldBy({ holder }: KeptRecord, runId: string, { call }: WriteChange):
 
 function isGone(tables: Tables, runId: string): boolean {
   const run = tables.find(runId);
-  return typeof run === "string" || run.row.quarantine !== null || run.row.sealed || hasEnded(run.row.status);
+  if (typeof run === "string") return true;
+  const { quarantine, leaseUntil, sealed, status } = run.row;
+  // A repaired run keeps its quarantine until it is released, and may be sending the write again.
+  return (quarantine !== null && leaseUntil === null) || sealed || hasEnded(status);
 }

@@ -71,6 +71,14 @@ export const writeCases: Cases = {
     await kit.apply(commit(three, { writes: [claimOf("i", { takeOver: "two" })] }));
   },
 
+  async "a quarantined holder is not gone while it is leased, since it may have been repaired"(kit, store) {
+    const [one, two] = [await kit.add("one"), await kit.add("two")];
+    await kit.apply(release(await kit.apply(commit(one, { writes: [claimOf("i")] })), { quarantine: DAMAGE }));
+    await store.claim("one", { leaseMs: 60_000, explicit: true });
+    has(await kit.record("i"), heldBy("one"));
+    await kit.inVain(commit(two, { writes: [claimOf("i", { takeOver: "one" })] }), CONFLICT);
+  },
+
   async "of the appends that claim one identity, in one batch or in many, one wins"(kit, store) {
     const rows: RunRow[] = [];
     for (let n = 0; n < 24; n++) rows.push(await kit.add(`r${n}`));

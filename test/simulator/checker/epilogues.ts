@@ -58,6 +58,8 @@ export function harmlessSurvivors(): Rule {
   return {
     name: "P1",
     fact(fact) {
+      if (fact.kind === "repaired")
+        must(fact.paid === 1, () => `a payment was made ${fact.paid} times as its quarantined run was repaired`);
       if (fact.kind !== "survived") return;
       must(fact.paid === 1, () => `a payment was made ${fact.paid} times after a failover lost one ${fact.lost}`);
     },

@@ -17,7 +17,8 @@ const UNMADE = "''";
 export const WRITES = `
 CREATE OR REPLACE FUNCTION is_gone(run_id text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN NOT EXISTS (SELECT FROM runs WHERE id = run_id AND NOT has_ended(status) AND quarantine IS NULL AND NOT sealed);
+  RETURN NOT EXISTS (SELECT FROM runs WHERE id = run_id AND NOT has_ended(status) AND NOT sealed
+                                       AND (quarantine IS NULL OR lease_until IS NOT NULL));
 END $$;
 
 CREATE OR REPLACE FUNCTION claim_holds(r identities, c write_change) RETURNS boolean LANGUAGE sql STABLE AS $$
