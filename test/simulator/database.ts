@@ -57,7 +57,7 @@ export class Database {
   readonly deadlines = new Map<string, number>();
   /** The top run of each run. */
   readonly families = new Map<string, string>();
-  /** Which code last let go of a run and when, if its holder was dead, a function, or no longer a worker. Their going wakes nothing. */
+  /** Which code last let go of a run and when, if its holder was dead, a function, no longer a worker, or silent for a whole lease. Their going wakes nothing. */
   readonly leftQuietly = new Map<string, { release: Release | undefined; time: number }>();
   downUntil = 0;
   /** The run whose commits kill the holder that loads them. */
@@ -67,6 +67,8 @@ export class Database {
   onCommit: (run: string, commit: Commit) => void = () => {};
   /** The processes that last announced that they were not working. */
   private readonly retired = new Set<Process>();
+  /** When the last announcement of each process lapses. */
+  private readonly presentUntil = new Map<Process, number>();
   private readonly world: World;
   private readonly disk: RestorableStore;
   private readonly copies: Copies;
@@ -212,6 +214,7 @@ export class Database {
     if (method === "erase" && answer) world.record({ kind: "deleted", run: first });
     if (method === "announce") {
       this.retired[first.working ? "delete" : "add"](by);
+      this.presentUntil.set(by, world.time + first.ttlMs);
       const began = world.now - first.ageMs;
       for (const { agent, revision } of first.agents)
         world.record({
@@ -270,7 +273,8 @@ export class Database {
   }
 
   private left(by: Process, run: string) {
-    if (by.dead || by.deadline !== undefined || this.retired.has(by))
+    const lapsed = (this.presentUntil.get(by) ?? Infinity) <= this.world.time;
+    if (by.dead || by.deadline !== undefined || this.retired.has(by) || lapsed)
       this.leftQuietly.set(run, { release: by.release, time: this.world.time });
     else this.leftQuietly.delete(run);
   }
