@@ -88,6 +88,12 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     edits: [["core/machine/deferrals.ts", "session.program.tools.get(call.tool)?.reconciles", "false"]],
   },
   {
+    name: "send an idempotent call while a lost one may still land",
+    rules: ["P1"],
+    seed: 3,
+    edits: [["core/machine/dispatch.ts", '"idempotent" && isInDoubt(call)', '"idempotent"']],
+  },
+  {
     name: "retry an idempotent call at any age",
     rules: ["P1"],
     edits: [["core/machine/settle.ts", ">= session.run.limits.idempotentMs", ">= Infinity"]],

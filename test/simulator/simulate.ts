@@ -32,6 +32,7 @@ import { tellOfSchedules } from "./schedules.ts";
 import { Story, Stuck } from "./story.ts";
 import {
   tellOfLostAttempt,
+  tellOfLostCharge,
   tellOfLostClaim,
   tellOfLostParent,
   tellOfLostRead,
@@ -99,6 +100,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfReturningBlock(world);
     await tellOfDistantNo(world, seed);
     await tellOfRepair(world);
+    await tellOfLostCharge(world);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

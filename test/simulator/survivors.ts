@@ -1,7 +1,16 @@
 // Epilogues in which a process outlives a lossy failover, so that a request from the lost history reaches the new server.
 
 import { z } from "zod";
-import { type Agent, createRuntime, defer, defineAgent, defineTool, RetryLater, type Store } from "../../src/index.ts";
+import {
+  type Agent,
+  createRuntime,
+  defer,
+  defineAgent,
+  defineTool,
+  RetryLater,
+  type Store,
+  ToolError,
+} from "../../src/index.ts";
 import { restorableStore } from "../../src/stores/memory/index.ts";
 import { scriptedModel } from "../../src/testing/scripted-model.ts";
 import { payer } from "./epilogues.ts";
@@ -98,6 +107,39 @@ export async function tellOfLostAttempt(world: World) {
   await latePost?.();
   await runtime.resume("r");
   world.record({ kind: "survived", lost: "attempt", paid });
+}
+
+/** A lost request to an idempotent tool is still on its way. The tool refuses the next under that key, and the model tries again. */
+export async function tellOfLostCharge(world: World) {
+  const { backUp, open } = survivor(world);
+  const ledger = new Set<string>();
+  let sent = 0;
+  const charge = defineTool({
+    description: "Charges",
+    inputSchema: z.object({}),
+    effect: "idempotent",
+    timeoutMs: 1_000,
+    reconcile: (_input, { idempotencyKey }) =>
+      ledger.has(idempotencyKey) ? { happened: true, output: 1 } : { happened: false },
+    execute(_input, { idempotencyKey }) {
+      if (++sent === 2) throw new ToolError("Declined.");
+      if (sent > 2) return ledger.add(idempotencyKey).size;
+      putBack({ quiet: false });
+      world.after(900, undefined, () => ledger.add(idempotencyKey));
+      throw new Error("The connection was reset.");
+    },
+  });
+  const calls = [{ tool: "charge" }];
+  const model = scriptedModel([{ calls }, { calls }, "Done."]);
+  const agent = defineAgent({ name: "payer", model, tools: { charge }, limits: { settleMs: 1 } });
+  await using runtime = await open(agent);
+  await runtime.start(agent, "Pay.", { id: "r" });
+  const putBack = backUp();
+  for (const ms of [5, 1_100, 0]) {
+    await runtime.resume("r");
+    await world.sleep(ms);
+  }
+  world.record({ kind: "survived", lost: "charge", paid: ledger.size });
 }
 
 /** A person answers a request that the store has lost. The run has since asked about another payee, at the same place. */

@@ -88,7 +88,8 @@ function* askLedger(
   const askedAt = session.now;
   const awaited = yield* act({ do: "awaited", idempotencyKey });
   const answer = orBlock(yield* act({ do: "reconcile", call, idempotencyKey }));
-  if (answer !== "absent" || call.effect === "idempotent") return answer;
+  // A retry is safe under its key. A first attempt is not: if it is refused, the next call gets a key that the lost one lacks.
+  if (answer !== "absent" || (call.effect === "idempotent" && isInDoubt(call))) return answer;
   // A "no" counts only once an attempt from the lost history can no longer land.
   const { timeoutMs } = session.program.tools.get(call.tool) as ProgramTool;
   const settledAt = mark.quiet ? 0 : mark.at + timeoutMs + session.run.limits.settleMs;
