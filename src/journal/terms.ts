@@ -99,7 +99,7 @@ export const concern = kinds({
    */
   repeat: closed({ runId: text, at: count, count, sameFamily: flag }, { identical: flag }),
   /** A run that was deleted or is quarantined may have made the same write. */
-  unsettled: closed({ runId: text }),
+  unsettled: closed({ runId: text }, { seq: count }),
   /** A run with no tenant made the same write, last at `at`, or is `unsettled` on it. It may not have been for this tenant. */
   untenanted: closed({ at: orNull(count), unsettled: flag }),
   /** The store was restored, and may have lost the record of this write. */

@@ -17,7 +17,10 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
     name: "take over the write of a repaired run that is at work",
     rules: ["P1"],
     seed: 3,
-    edits: [["stores/embedded/writes.ts", " && leaseUntil === null", ""]],
+    edits: [
+      ["stores/embedded/writes.ts", " && leaseUntil === null", ""],
+      ["core/machine/write-guard.ts", "guard.goneAt && {", "false && {"],
+    ],
   },
   {
     name: "take a live lease on a resume",

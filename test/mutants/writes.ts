@@ -88,10 +88,16 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     edits: [["core/machine/deferrals.ts", "session.program.tools.get(call.tool)?.reconciles", "false"]],
   },
   {
-    name: "send an idempotent call while a lost one may still land",
+    name: "believe a refusal while a lost retry may still land",
     rules: ["P1"],
-    seed: 3,
-    edits: [["core/machine/dispatch.ts", '"idempotent" && isInDoubt(call)', '"idempotent"']],
+    seed: 53,
+    edits: [["core/machine/settle.ts", "    lostAttemptsEnd(session, call, mark),\n", ""]],
+  },
+  {
+    name: "take over a repaired run's second attempt on the approval for its first",
+    rules: ["P1"],
+    seed: 53,
+    edits: [["core/machine/write-guard.ts", "guard.goneAt && {", "false && {"]],
   },
   {
     name: "retry an idempotent call at any age",

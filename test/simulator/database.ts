@@ -58,7 +58,7 @@ export class Database {
   /** The top run of each run. */
   readonly families = new Map<string, string>();
   /** Which code last let go of a run and when, if its holder was dead, a function, no longer a worker, or silent for a whole lease. Their going wakes nothing. */
-  readonly leftQuietly = new Map<string, { release: Release | undefined; time: number }>();
+  readonly leftQuietly = new Map<string, { by: Process; release: Release | undefined; time: number }>();
   downUntil = 0;
   /** The run whose commits kill the holder that loads them. */
   poisoned: string | undefined;
@@ -214,6 +214,10 @@ export class Database {
     if (method === "erase" && answer) world.record({ kind: "deleted", run: first });
     if (method === "announce") {
       this.retired[first.working ? "delete" : "add"](by);
+      // A worker that comes back wakes what it left while it was away.
+      for (const [run, left] of this.leftQuietly)
+        if (left.by === by && !by.dead && first.working && !first.quiet && this.hasLapsed(by))
+          this.leftQuietly.delete(run);
       this.presentUntil.set(by, world.time + first.ttlMs);
       const began = world.now - first.ageMs;
       for (const { agent, revision } of first.agents)
@@ -272,10 +276,13 @@ export class Database {
     }
   }
 
+  private hasLapsed(by: Process) {
+    return (this.presentUntil.get(by) ?? Infinity) <= this.world.time;
+  }
+
   private left(by: Process, run: string) {
-    const lapsed = (this.presentUntil.get(by) ?? Infinity) <= this.world.time;
-    if (by.dead || by.deadline !== undefined || this.retired.has(by) || lapsed)
-      this.leftQuietly.set(run, { release: by.release, time: this.world.time });
+    if (by.dead || by.deadline !== undefined || this.retired.has(by) || this.hasLapsed(by))
+      this.leftQuietly.set(run, { by, release: by.release, time: this.world.time });
     else this.leftQuietly.delete(run);
   }
 

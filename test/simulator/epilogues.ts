@@ -190,7 +190,7 @@ export async function tellOfReturningBlock(world: World) {
 }
 
 /** A run with a write in doubt is quarantined, so another is asked about it. The first is repaired, and sends it again. */
-export async function tellOfRepair(world: World) {
+export async function tellOfRepair(world: World, approved: "before" | "meanwhile") {
   const { clock } = new Process(world, "repairer", undefined, true);
   const store = memoryStore({ clock, secret: "simulated" });
   let [damaged, sent] = [false, 0];
@@ -199,6 +199,7 @@ export async function tellOfRepair(world: World) {
     async () => {
       if (++sent === 1) throw new Error("The request was lost.");
       if (sent > 2) return {};
+      if (approved === "before") throw new Error("The reply was lost.");
       await runtime.approve("rival", request.id);
       await runtime.resume("rival");
       return {};
@@ -217,7 +218,11 @@ export async function tellOfRepair(world: World) {
   damaged = true;
   await runtime.resume("r");
   const [request] = (await runtime.run(agent, "Pay.", { id: "rival" })).pending;
+  if (approved === "before") await runtime.approve("rival", request.id);
   damaged = false;
+  await runtime.resume("r");
+  // If it is still in doubt, it is quarantined a second time.
+  damaged = approved === "before";
   await runtime.resume("r");
   await runtime.resume("rival");
   world.record({ kind: "repaired", paid: sent - 1 });

@@ -91,7 +91,7 @@ export type Happening =
   | { kind: "first tenant"; sent: number; concerns: readonly string[] }
   | { kind: "failed over"; runs: readonly string[] }
   /** The most calls that one worker had under way, and the priorities of its runs in the order of their calls. */
-  | { kind: "survived"; lost: "claim" | "attempt" | "charge"; paid: number }
+  | { kind: "survived"; lost: "claim" | "attempt" | "charge" | "retry"; paid: number }
   | { kind: "lost request"; paid: number }
   | { kind: "lost read"; outputs: readonly unknown[] }
   | { kind: "held edit"; paid: number; asked: readonly unknown[] }

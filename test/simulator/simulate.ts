@@ -37,6 +37,7 @@ import {
   tellOfLostParent,
   tellOfLostRead,
   tellOfLostRequest,
+  tellOfLostRetry,
 } from "./survivors.ts";
 import { TenantsStory } from "./tenants/story.ts";
 import { World } from "./world.ts";
@@ -99,8 +100,8 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfQueue(world, seed % 100 === 3 ? 1 : 2);
     await tellOfReturningBlock(world);
     await tellOfDistantNo(world, seed);
-    await tellOfRepair(world);
-    await tellOfLostCharge(world);
+    await tellOfRepair(world, seed % 100 === 3 ? "meanwhile" : "before");
+    await (seed % 100 === 3 ? tellOfLostCharge : tellOfLostRetry)(world);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

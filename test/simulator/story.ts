@@ -293,6 +293,11 @@ export class Story {
     if (fleet.workers.length === 0) fleet.addWorker();
     // A run with an undelivered notice does not look due. A worker finds it once it has thawed and newer ones have lapsed.
     await world.sleep(hadSilentWorkers ? 5 * LEASE_MS : 1_000);
+    // All of them may have been stopping.
+    if (hadSilentWorkers && fleet.workers.length === 0) {
+      fleet.addWorker();
+      await world.sleep(LEASE_MS);
+    }
     for (const id of this.ids) {
       while ((await this.database.store.load(id)) === "missing") {
         void this.people.start(id);

@@ -109,29 +109,36 @@ export async function tellOfLostAttempt(world: World) {
   world.record({ kind: "survived", lost: "attempt", paid });
 }
 
-/** A lost request to an idempotent tool is still on its way. The tool refuses the next under that key, and the model tries again. */
-export async function tellOfLostCharge(world: World) {
-  const { backUp, open } = survivor(world);
-  const ledger = new Set<string>();
-  let sent = 0;
+/** An agent that charges, and tries once more if that is refused. `ledger` has the keys that were charged. */
+function charger(ledger: Set<string>, execute: (key: string) => unknown, reachable = () => true) {
   const charge = defineTool({
     description: "Charges",
     inputSchema: z.object({}),
     effect: "idempotent",
     timeoutMs: 1_000,
-    reconcile: (_input, { idempotencyKey }) =>
-      ledger.has(idempotencyKey) ? { happened: true, output: 1 } : { happened: false },
-    execute(_input, { idempotencyKey }) {
-      if (++sent === 2) throw new ToolError("Declined.");
-      if (sent > 2) return ledger.add(idempotencyKey).size;
-      putBack({ quiet: false });
-      world.after(900, undefined, () => ledger.add(idempotencyKey));
-      throw new Error("The connection was reset.");
+    reconcile(_input, { idempotencyKey }) {
+      if (!reachable()) throw new Error("The ledger is down.");
+      return ledger.has(idempotencyKey) ? { happened: true, output: 1 } : { happened: false };
     },
+    execute: (_input, { idempotencyKey }) => execute(idempotencyKey),
   });
   const calls = [{ tool: "charge" }];
   const model = scriptedModel([{ calls }, { calls }, "Done."]);
-  const agent = defineAgent({ name: "payer", model, tools: { charge }, limits: { settleMs: 1 } });
+  return defineAgent({ name: "payer", model, tools: { charge }, limits: { settleMs: 1 } });
+}
+
+/** A lost request to an idempotent tool is still on its way. The tool refuses the next under that key, and the model tries again. */
+export async function tellOfLostCharge(world: World) {
+  const { backUp, open } = survivor(world);
+  const ledger = new Set<string>();
+  let sent = 0;
+  const agent = charger(ledger, (key) => {
+    if (++sent === 2) throw new ToolError("Declined.");
+    if (sent > 2) return ledger.add(key).size;
+    putBack({ quiet: false });
+    world.after(900, undefined, () => ledger.add(key));
+    throw new Error("The connection was reset.");
+  });
   await using runtime = await open(agent);
   await runtime.start(agent, "Pay.", { id: "r" });
   const putBack = backUp();
@@ -140,6 +147,31 @@ export async function tellOfLostCharge(world: World) {
     await world.sleep(ms);
   }
   world.record({ kind: "survived", lost: "charge", paid: ledger.size });
+}
+
+/** The store goes back to a refusal that the ledger has yet to confirm, while a retry that it has lost is on its way. */
+export async function tellOfLostRetry(world: World) {
+  const { backUp, open } = survivor(world);
+  const ledger = new Set<string>();
+  let sent = 0;
+  function execute(key: string) {
+    if (++sent === 1) throw new ToolError("Declined.");
+    if (sent > 2) return ledger.add(key).size;
+    putBack({ quiet: false });
+    world.after(900, undefined, () => ledger.add(key));
+    throw new Error("The connection was reset.");
+  }
+  const agent = charger(ledger, execute, () => sent > 1);
+  await using runtime = await open(agent);
+  const [doubt] = (await runtime.run(agent, "Pay.", { id: "r" })).pending;
+  const putBack = backUp();
+  await world.sleep(2_000);
+  await runtime.resolve("r", doubt.id, { happened: false });
+  for (const ms of [5, 1_100, 1_100, 0]) {
+    await runtime.resume("r");
+    await world.sleep(ms);
+  }
+  world.record({ kind: "survived", lost: "retry", paid: ledger.size });
 }
 
 /** A person answers a request that the store has lost. The run has since asked about another payee, at the same place. */

@@ -17,11 +17,10 @@ import { deferral, unconfirmed } from "./deferrals.ts";
 import { readInbox } from "./inbox.ts";
 import { affordableIntents } from "./intent.ts";
 import { drawOnPools, sharesBudget } from "./pools.ts";
-import type { ProgramTool } from "./program.ts";
 import { changeOf } from "./quotas.ts";
 import { awaitPermit, fitting } from "./room.ts";
 import { orBlock, type Session } from "./session.ts";
-import { fromLedger } from "./settle.ts";
+import { fromLedger, lostAttemptsEnd } from "./settle.ts";
 import { boundsOn, returnPermits, takePermits } from "./throttles.ts";
 import type { Next, Wait } from "./wait.ts";
 import { delay } from "./wait.ts";
@@ -88,11 +87,8 @@ function* askLedger(
   const askedAt = session.now;
   const awaited = yield* act({ do: "awaited", idempotencyKey });
   const answer = orBlock(yield* act({ do: "reconcile", call, idempotencyKey }));
-  // A retry is safe under its key. A first attempt is not: if it is refused, the next call gets a key that the lost one lacks.
-  if (answer !== "absent" || (call.effect === "idempotent" && isInDoubt(call))) return answer;
-  // A "no" counts only once an attempt from the lost history can no longer land.
-  const { timeoutMs } = session.program.tools.get(call.tool) as ProgramTool;
-  const settledAt = mark.quiet ? 0 : mark.at + timeoutMs + session.run.limits.settleMs;
+  if (answer !== "absent" || call.effect === "idempotent") return answer;
+  const settledAt = lostAttemptsEnd(session, call, mark);
   if (askedAt >= settledAt && !awaited) return answer;
   const until = Math.max(settledAt, awaited ? session.now + SHORT_DELAY_MS : 0);
   delay(session, { kind: "delayed", call: call.index, now: session.now, until });

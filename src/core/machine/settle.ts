@@ -15,9 +15,11 @@ import { MOST_DEFERRALS, TOOL_ATTEMPTS } from "../state/limits.ts";
 import { settlesAt } from "../state/pending.ts";
 import { takesSameInput } from "../state/revision.ts";
 import { idempotencyKeyOf, openCalls } from "../state/run.ts";
+import type { Mark } from "../state/write-record.ts";
 import { act, type UnderWay } from "./action.ts";
 import { awaitChildren, mayStartMore, wereTended } from "./children.ts";
 import { deferral, giveUpDeferrals } from "./deferrals.ts";
+import type { ProgramTool } from "./program.ts";
 import type { Session } from "./session.ts";
 import { type Next, retryTime, type Wait, waitUntil } from "./wait.ts";
 
@@ -69,6 +71,12 @@ export function fromLedger(session: Session, call: Call, found: ToolResult | Und
     : { kind: "observed", call: call.index, source: "ledger", ...found };
 }
 
+/** When the last attempt that a restore has wiped out can no longer land. Before then, a ledger's "no" does not count. */
+export function lostAttemptsEnd({ run, program }: Session, call: Call, mark: Mark | null): number {
+  if (!mark || mark.quiet) return 0;
+  return mark.at + (program.tools.get(call.tool) as ProgramTool).timeoutMs + run.limits.settleMs;
+}
+
 function mayDeferAgain({ run }: Session, { deferred }: Call): boolean {
   return !run.cancel && (deferred?.times ?? 0) < MOST_DEFERRALS;
 }
@@ -115,6 +123,12 @@ function* settleDoubt(session: Session, call: Call, obstacle: string): Next {
   const askedAt = session.now;
   const idempotencyKey = idempotencyKeyOf(session.run, call);
   const refusal = call.attempt.kind === "unknown" ? call.attempt.refusal : undefined;
+  const mark = session.options.marked ? (yield* act({ do: "writes", identities: [] })).mark : null;
+  // A refusal ended the call's only attempt, unless a restore has wiped out others.
+  const landsUntil = Math.max(
+    refusal === undefined ? settlesAt(session.run, call) : 0,
+    lostAttemptsEnd(session, call, mark),
+  );
   // Looked at before the question, since an attempt that ends while the ledger answers makes its "no" stale.
   const awaited = yield* act({ do: "awaited", idempotencyKey });
   const answer = yield* act({ do: "reconcile", call, idempotencyKey });
@@ -126,23 +140,18 @@ function* settleDoubt(session: Session, call: Call, obstacle: string): Next {
     if (!underWay && call.attempt.intent?.repeat)
       return uncertain("Its ledger says that it happened, but may mean the earlier, identical write.", {});
     session.record(fromLedger(session, call, answer.value));
-  } else if (refusal !== undefined) {
-    // Its only attempt has ended, so nothing can still land.
-    session.record({
-      kind: "observed",
-      call: call.index,
-      source: "ledger",
-      error: refusal,
-      bytes: Buffer.byteLength(refusal),
-    });
-  } else if (askedAt >= settlesAt(session.run, call)) {
-    if (awaited) return uncertain(STILL_AWAITED, { wakeAt: retryTime(session) });
-    session.record({ kind: "absent", call: call.index, source: "ledger" });
-  } else {
-    const wait = yield* waitUntil(session, settlesAt(session.run, call));
+  } else if (askedAt < landsUntil) {
+    const wait = yield* waitUntil(session, landsUntil);
     return (
       wait && uncertain("Its ledger has no record of it yet, and is asked again once it can no longer land.", wait)
     );
+  } else if (awaited && (refusal === undefined || mark)) {
+    return uncertain(STILL_AWAITED, { wakeAt: retryTime(session) });
+  } else if (refusal === undefined) {
+    session.record({ kind: "absent", call: call.index, source: "ledger" });
+  } else {
+    const bytes = Buffer.byteLength(refusal);
+    session.record({ kind: "observed", call: call.index, source: "ledger", error: refusal, bytes });
   }
   yield* session.flush();
   return undefined;

@@ -20,6 +20,7 @@ export type Guarded = {
   readonly claimed: Claimed;
   readonly place: ReturnType<typeof placeOf>;
   record: WriteRecord;
+  goneAt?: number | undefined;
   mark: Mark | null;
   /** The same write in runs with no tenant, which may have served this one before the service had tenants. */
   readonly untenanted?: { readonly identity: string; record: WriteRecord };
@@ -46,9 +47,9 @@ export function* readRecords(session: Session, guards: readonly Guarded[]): Step
   if (session.settlements.length > 0) yield* session.flush();
   const older = guards.flatMap(({ untenanted }) => untenanted ?? []);
   const identities = [...guards.map(({ place }) => place), ...older].map(({ identity }) => identity);
-  const { records, mark } = yield* act({ do: "writes", identities });
+  const { records, goneAt, mark } = yield* act({ do: "writes", identities });
   for (const [at, each] of older.entries()) each.record = records[guards.length + at] as WriteRecord;
-  for (const [at, guard] of guards.entries()) Object.assign(guard, { record: records[at], mark });
+  for (const [at, guard] of guards.entries()) Object.assign(guard, { record: records[at], goneAt: goneAt[at], mark });
 }
 
 /** The other call that holds the write's claim, if one does. */
@@ -101,7 +102,8 @@ export function writeConcerns(session: Session, call: Call, guard: Guarded, perm
     concerns.push({ kind: "repeat", runId: writer, at, count: 0, sameFamily: true, ...identical(writer) });
   }
   const rival = rivalOf(run, guard);
-  if (rival?.gone) concerns.push({ kind: "unsettled", runId: rival.runId });
+  // A quarantined run may be repaired and send the write again, and an approval must not cover that attempt too.
+  if (rival?.gone) concerns.push({ kind: "unsettled", runId: rival.runId, ...(guard.goneAt && { seq: guard.goneAt }) });
   const before = last ? undefined : guard.untenanted?.record;
   if (before?.last || before?.holder)
     concerns.push({ kind: "untenanted", at: before.last?.at ?? null, unsettled: before.holder !== null });

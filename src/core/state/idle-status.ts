@@ -91,7 +91,7 @@ function delayReason({ identity, throttled }: EntryOf<"delayed">): Reason {
     };
   const cause =
     identity === undefined
-      ? "The store was restored, and an attempt at this write from before that could still land."
+      ? "The store was restored, and an attempt at this write from before that could still land, or its execute has not returned."
       : "Another run is making the same write, and how that ends is not known yet.";
   return { code: "WRITE_DELAYED", message: `${cause} A worker goes on by itself; or resume it later.` };
 }

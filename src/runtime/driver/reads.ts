@@ -141,7 +141,10 @@ export class Reads {
   private async writes(identities: readonly string[]): Promise<Gives<"writes">> {
     const { store } = this.deps;
     const [records, row] = await Promise.all([store.writeRecords(identities), findRow(store, this.run.id)]);
-    return { records, mark: row?.mark ?? null };
+    const gone = await Promise.all(
+      records.map(({ holder }) => (holder?.gone ? findRow(store, holder.runId) : undefined)),
+    );
+    return { records, goneAt: gone.map((each) => each?.head.seq), mark: row?.mark ?? null };
   }
 
   private past(): Promise<void> {

@@ -47,6 +47,7 @@ const ACTIONS: { readonly [K in Action["do"]]?: (drive: Drive, action: ActionOf<
   },
   writes: ({ world }, { identities }) => ({
     records: identities.map((each) => world.records.of(each)),
+    goneAt: [],
     mark: world.mark,
   }),
   revisions: ({ world }) => [...world.revisions],

@@ -1,18 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Origin } from "../history.ts";
 import { FEW_TOOLS, type Setting } from "../releases.ts";
-import { type Book, type Books, callOf, must, opOf, type Rule } from "./books.ts";
+import { type Book, type Books, callOf, type FactOf, must, opOf, type Rule } from "./books.ts";
 
 /** P2. Before each Intent or request the policy has ruled on fresh facts, knowing the run's state and the turn's earlier calls. */
 export function informedPolicies(books: Books): Rule {
   /** What each process's policy has been shown about each task since its claim. Facts that were loaded later make it `stale`. */
   const rulings = new Map<string, { op: string; setting: Setting; stale?: true }[]>();
   const keyOf = ({ by, run }: { by: Origin; run: string }) => `${by.name} ${opOf(books.of(run).started.task)}`;
+  /** `approve` tries an edit on facts of its own, which say nothing of the pass that the same process may be in. */
+  const triesEdit = ({ run, ops }: FactOf<"facts">) =>
+    ops.some((op) => op.includes("/") && !books.of(run).calls.some((call) => call.op === op));
   return {
     name: "P2",
     fact(fact) {
       if (fact.kind === "claim") rulings.set(keyOf(fact), []);
-      if (fact.kind === "facts") for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.stale = true;
+      if (fact.kind === "facts" && !triesEdit(fact))
+        for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.stale = true;
       if (fact.kind === "ruling") rulings.get(`${fact.by.name} ${fact.task}`)?.push({ ...fact });
     },
     entry(entry, book, commit) {
