@@ -4,6 +4,7 @@ import { Books, type FactOf } from "./checker/books.ts";
 import { jobsOnce } from "./checker/jobs.ts";
 import { stableKeys } from "./checker/keys.ts";
 import { fewFatalLoads } from "./checker/loads.ts";
+import { informedPolicies } from "./checker/policies.ts";
 import { punctualTimers } from "./checker/timers.ts";
 import { writesOnce } from "./checker/writes.ts";
 import { EXPIRY_MS } from "./releases.ts";
@@ -191,4 +192,18 @@ test("word of an earlier attempt may pass as the call's result only if the last 
   }
   expect(ended([{ kind: "absent" }])).not.toThrow();
   expect(ended([])).toThrow("landed late");
+});
+
+test("newer facts leave a ruling fresh only if they were loaded for an edit that has not been posted", () => {
+  function grantAfter(between: readonly object[]) {
+    const book = { started: { task: { op: "t" } }, turn: [{ op: "a" }] };
+    const rule = informedPolicies({ of: () => book, settingOf: () => ({}) } as never);
+    for (const fact of [{ kind: "claim" }, { kind: "ruling", task: "t", op: "a", setting: {} }, ...between])
+      rule.fact?.({ ...origin, ...fact } as never);
+    return () => rule.entry?.({ kind: "intent", call: 0 } as never, book as never, origin as FactOf<"commit">);
+  }
+  const trial = { kind: "facts", ops: ["a/1"] };
+  expect(grantAfter([trial])).not.toThrow();
+  expect(grantAfter([{ kind: "facts", ops: ["a"] }])).toThrow("never saw it");
+  expect(grantAfter([{ kind: "post", item: '{"input":{"op":"a/1"},"kind":"edit"}' }, trial])).toThrow("never saw it");
 });

@@ -8,13 +8,14 @@ export function informedPolicies(books: Books): Rule {
   /** What each process's policy has been shown about each task since its claim. Facts that were loaded later make it `stale`. */
   const rulings = new Map<string, { op: string; setting: Setting; stale?: true }[]>();
   const keyOf = ({ by, run }: { by: Origin; run: string }) => `${by.name} ${opOf(books.of(run).started.task)}`;
-  /** `approve` tries an edit on facts of its own, which say nothing of the pass that the same process may be in. */
-  const triesEdit = ({ run, ops }: FactOf<"facts">) =>
-    ops.some((op) => op.includes("/") && !books.of(run).calls.some((call) => call.op === op));
+  const edits = new Set<string | undefined>();
+  /** Only `approve` knows an edit that is in no inbox yet. Its trial says nothing of the pass that its process may be in. */
+  const triesEdit = ({ ops }: FactOf<"facts">) => ops.some((op) => op.includes("/") && !edits.has(op));
   return {
     name: "P2",
     fact(fact) {
       if (fact.kind === "claim") rulings.set(keyOf(fact), []);
+      if (fact.kind === "post" && fact.item.includes('"kind":"edit"')) edits.add(opOf(JSON.parse(fact.item).input));
       if (fact.kind === "facts" && !triesEdit(fact))
         for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.stale = true;
       if (fact.kind === "ruling") rulings.get(`${fact.by.name} ${fact.task}`)?.push({ ...fact });
