@@ -23,6 +23,12 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
     ],
   },
   {
+    name: "put a run to rest under a lease that was taken for lost",
+    rules: ["Progress"],
+    seed: 3,
+    edits: [["runtime/driver/committer.ts", "lease.lost && !hasEnded", "false && !hasEnded"]],
+  },
+  {
     name: "take a live lease on a resume",
     rules: ["Leases"],
     edits: [["stores/embedded/store.ts", "row.leaseUntil !== null && row.leaseUntil > now", "false"]],

@@ -227,3 +227,33 @@ export async function tellOfRepair(world: World, approved: "before" | "meanwhile
   await runtime.resume("rival");
   world.record({ kind: "repaired", paid: sent - 1 });
 }
+
+/** The answer to a run's start outlasts its lease. It comes while the same process, under the next, is making a child. */
+export async function tellOfSlowStart(world: World) {
+  const { clock } = new Process(world, "starter", undefined, true);
+  const store = memoryStore({ clock, secret: "simulated" });
+  const clerk = defineAgent({ name: "clerk", model: scriptedModel(["Done."]) }).asTool();
+  const model = scriptedModel([{ calls: [{ tool: "clerk", input: { task: "Go." } }] }, "Done."]);
+  const lead = defineAgent({ name: "lead", model, tools: { clerk } });
+  const childMade = Promise.withResolvers<void>();
+  const create: Store["create"] = async (runs) => {
+    const answer = await store.create(runs);
+    if (runs[0].parent) childMade.resolve();
+    await (runs[0].parent ? world.sleep(10) : childMade.promise);
+    return answer;
+  };
+  const stop = new AbortController();
+  await using runtime = await createRuntime({
+    agents: [lead],
+    store: { ...store, create },
+    clock,
+    leaseMs: 1_000,
+    onLog() {},
+  });
+  const working = runtime.work({ signal: stop.signal });
+  const running = runtime.run(lead, "Go.", { id: "r", signal: stop.signal });
+  await world.sleep(5_000);
+  world.record({ kind: "slow start", status: (await runtime.get("r")).status });
+  stop.abort();
+  await Promise.allSettled([working, running]);
+}

@@ -19,6 +19,7 @@ import {
   tellOfRepair,
   tellOfReplay,
   tellOfReturningBlock,
+  tellOfSlowStart,
 } from "./epilogues.ts";
 import { FanOutStory } from "./fan-out/story.ts";
 import { tellOfForgery } from "./forgery.ts";
@@ -102,6 +103,7 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfDistantNo(world, seed);
     await tellOfRepair(world, seed % 100 === 3 ? "meanwhile" : "before");
     await (seed % 100 === 3 ? tellOfLostCharge : tellOfLostRetry)(world);
+    await tellOfSlowStart(world);
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

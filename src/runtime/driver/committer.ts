@@ -133,11 +133,15 @@ export class Committer {
     throw damage;
   }
 
-  /** A deploy does not wake a leased run. If one came during this lease, the run is left due now. */
+  /** Leaves the run due now, if it may have missed a wake or left work undone during this lease. */
   private releasePlanOf(plan: ReleasePlan): ReleasePlan {
     const { deps } = this;
     const { lease, session } = this.parts;
-    return plan.onCode && deps.presence.isSuperseded(lease.row.agent) ? { ...plan, wakeAt: session.now } : plan;
+    // A deploy does not wake a leased run.
+    const missedDeploy = plan.onCode && deps.presence.isSuperseded(lease.row.agent);
+    // A holder that takes its lease for lost wakes no child, and it may be wrong.
+    const gaveUp = lease.lost && !hasEnded(plan.status);
+    return missedDeploy || gaveUp ? { ...plan, wakeAt: session.now } : plan;
   }
 }
 

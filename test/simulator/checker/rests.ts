@@ -16,6 +16,8 @@ export function namedWaits(): Rule {
           fact.view.pending.every(({ kind }) => kind !== "approval"),
           () => `${fact.run} is ${fact.view.status}, and still asks for an approval`,
         );
+      if (fact.kind === "slow start")
+        must(fact.status === "completed", () => `a run whose start was answered late is still ${fact.status}`);
       if (fact.kind !== "rest") return;
       const { id, status, reason, pending, children, wakeAt, parent, checkpoint } = fact.view;
       statuses.set(id, status);
