@@ -46,7 +46,7 @@ export const MACHINE_MUTANTS: readonly Mutant[] = [
   {
     name: "believe a ledger's no while the request can still land",
     rules: ["P1"],
-    edits: [["core/machine/settle.ts", "askedAt >= settlesAt(", "Infinity >= settlesAt("]],
+    edits: [["core/machine/settle.ts", "askedAt < landsUntil", "false"]],
   },
   {
     name: "believe an operator's no while the request can still land",

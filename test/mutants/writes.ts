@@ -142,11 +142,7 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     rules: ["P1"],
     seed: 292,
     edits: [
-      [
-        "core/machine/settle.ts",
-        "} else if (askedAt >= settlesAt(session.run, call)) {",
-        "} else if (session.now >= settlesAt(session.run, call)) {",
-      ],
+      ["core/machine/settle.ts", "askedAt < landsUntil", "session.now < landsUntil"],
       ["core/machine/settle.ts", "  const askedAt = session.now;\n", ""],
     ],
   },
