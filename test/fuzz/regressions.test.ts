@@ -1,7 +1,8 @@
 // Forged journals that the fuzzer found.
 import { expect, test } from "vitest";
+import { canonical, sha256 } from "../../src/journal/canonical.ts";
 import { samples } from "./corpus.ts";
-import { exercise, exportOf, onBench, plant } from "./exercise.ts";
+import { exercise, exportOf, onBench, plant, plantWithSnapshots } from "./exercise.ts";
 import { forge } from "./mutations.ts";
 
 const MOST = Number.MAX_SAFE_INTEGER;
@@ -60,4 +61,17 @@ test.each([0, MOST])("a run whose stages have %d ms can be shown, resumed and an
     return exercise(bench, sample.id);
   });
   expect(valid).toBe(true);
+});
+
+test("verify objects to a snapshot that sends a wake to a later commit", async () => {
+  const sample = samples.find(({ snapshots }) => snapshots[1]);
+  const text = JSON.stringify({ ...JSON.parse(sample.snapshots[1].text), wakeFrom: 3 });
+  const second = JSON.parse(sample.commits[1]);
+  const vouching = canonical({ ...second, snapshot: { ...second.snapshot, digest: sha256(text) } });
+  const commits = [sample.commits[0], vouching];
+  const { problems } = await onBench({ sample, commits }, async ({ store, runtime }) => {
+    await plantWithSnapshots(store, sample.address, commits, [undefined, { ...sample.snapshots[1], text }]);
+    return runtime.verify(sample.id);
+  });
+  expect(problems).toMatchObject([{ reason: { message: expect.stringContaining("later commit") } }]);
 });

@@ -78,6 +78,8 @@ export class ChainReader {
     const { run, ...about } = decodeSnapshot(snapshot, (digest) => this.find(digest));
     const { commit, head } = decodeCommit(run.head, commitText);
     if (!commit) return false;
+    // Later snapshots inherit it, and a wake would then skip its replay.
+    if (about.wakeFrom > head.seq) throw damaged("A snapshot", "it sends a wake to a later commit");
     endCommit(run, head, commit.format, commitText);
     [this.state, this.last, this.began] = [run, head, { ...about, seq: head.seq }];
     this.snapshots.passed(run, about.past);
