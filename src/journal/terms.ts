@@ -102,8 +102,8 @@ export const concern = kinds({
   unsettled: closed({ runId: text }, { seq: count }),
   /** A run with no tenant made the same write, last at `at`, or is `unsettled` on it. It may not have been for this tenant. */
   untenanted: closed({ at: orNull(count), unsettled: flag }),
-  /** The store was restored, and may have lost the record of this write. */
-  restored: closed({ at: count }),
+  /** The store was restored, and may have lost the record of this write. A lost attempt can land until `settlesAt`. */
+  restored: closed({ at: count }, { settlesAt: count }),
   /** This run is a fork, and its original wrote with this tool after they parted, or may have if that is `unknown`. */
   forked: closed({ runId: text }, { unknown: flag }),
   /** A person has rejected a call to this tool. With `forOperators`, that request was, and so this one is. */

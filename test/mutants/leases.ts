@@ -19,7 +19,7 @@ export const LEASE_MUTANTS: readonly Mutant[] = [
     seed: 3,
     edits: [
       ["stores/embedded/writes.ts", " && leaseUntil === null", ""],
-      ["core/machine/write-guard.ts", "guard.goneAt && {", "false && {"],
+      ["core/machine/write-guard.ts", "rival.goneAt > 0 && {", "false && {"],
     ],
   },
   {

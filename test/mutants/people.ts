@@ -11,11 +11,7 @@ const FORGOTTEN: Record<string, Mutant["edits"][number]> = {
     "",
   ],
   "an edit of a held call when its request goes": [ANSWERS, "for (const call of run.held) dropEdit(run, call);", ""],
-  "an edit of an open call until it is judged": [
-    "core/state/rejections.ts",
-    "askableCalls(run).flatMap",
-    "run.held.flatMap",
-  ],
+  "an edit of an open call until it is judged": ["core/state/rejections.ts", "= askableCalls(run)", "= run.held"],
   "an edit of a child that has ended": ["runtime/driver/children.ts", "rejectionsOf(member)", "member.rejections"],
   "an edit of a fork's original": ["runtime/driver/originals.ts", "rejectionsOf(run)", "run.rejections"],
   "a no that came as its request was withdrawn": ["core/state/inbox-item.ts", "return rejection ?", "return false ?"],

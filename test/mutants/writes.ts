@@ -47,8 +47,8 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     edits: [
       [
         "core/machine/approval.ts",
-        "return (request.concerns ?? [])",
-        'return concern.kind === "repeat" || (request.concerns ?? [])',
+        "return concerns.some((each) => isDeep",
+        'return concern.kind === "repeat" || concerns.some((each) => isDeep',
       ],
     ],
   },
@@ -56,14 +56,14 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     name: "write while another run holds the claim",
     rules: ["P1"],
     edits: [
-      ["core/machine/authorize.ts", "guard && rival && !rival.gone", "false"],
+      ["core/machine/authorize.ts", "guard && rival?.goneAt === null", "false"],
       ["stores/embedded/writes.ts", "!free || ", ""],
     ],
   },
   {
     name: "take over a deleted run's claim unasked",
     rules: ["P1"],
-    edits: [["core/machine/write-guard.ts", "if (rival?.gone)", "if (false)"]],
+    edits: [["core/machine/write-guard.ts", "if (rival && rival.goneAt !== null)", "if (false)"]],
   },
   {
     name: "believe a ledger's no while the attempt is awaited",
@@ -91,13 +91,31 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     name: "believe a refusal while a lost retry may still land",
     rules: ["P1"],
     seed: 53,
-    edits: [["core/machine/settle.ts", "    lostAttemptsEnd(session, call, mark),\n", ""]],
+    edits: [["core/machine/settle.ts", "    lostAttemptsEnd(session.run, timeoutMs, mark),\n", ""]],
+  },
+  {
+    name: "take a person's no while a lost attempt may still land",
+    rules: ["P1"],
+    seed: 53,
+    edits: [["core/state/pending.ts", "lostAttemptsEnd(run, deadline - now, mark)", "0"]],
+  },
+  {
+    name: "ask for an approval without saying that a lost attempt may still land",
+    rules: ["P1"],
+    seed: 3,
+    edits: [["core/machine/write-guard.ts", "settlesAt > 0 &&", "false &&"]],
+  },
+  {
+    name: "store a take-over though its holder has gone on since",
+    rules: ["P1"],
+    seed: 3,
+    edits: [["stores/embedded/writes.ts", "=== takeOver.goneAt", "!== null"]],
   },
   {
     name: "take over a repaired run's second attempt on the approval for its first",
     rules: ["P1"],
     seed: 53,
-    edits: [["core/machine/write-guard.ts", "guard.goneAt && {", "false && {"]],
+    edits: [["core/machine/write-guard.ts", "rival.goneAt > 0 && {", "false && {"]],
   },
   {
     name: "retry an idempotent call at any age",

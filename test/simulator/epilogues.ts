@@ -189,8 +189,11 @@ export async function tellOfReturningBlock(world: World) {
   world.record({ kind: "block came back", code: reason?.code, told });
 }
 
-/** A run with a write in doubt is quarantined, so another is asked about it. The first is repaired, and sends it again. */
-export async function tellOfRepair(world: World, approved: "before" | "meanwhile") {
+/**
+ * A run with a write in doubt is quarantined, so another is asked about it. The first is repaired, and sends it again.
+ * If the other is "stalled", all that happens while its Intent is on the way to the store.
+ */
+export async function tellOfRepair(world: World, approved: "before" | "meanwhile" | "stalled") {
   const { clock } = new Process(world, "repairer", undefined, true);
   const store = memoryStore({ clock, secret: "simulated" });
   let [damaged, sent] = [false, 0];
@@ -199,7 +202,7 @@ export async function tellOfRepair(world: World, approved: "before" | "meanwhile
     async () => {
       if (++sent === 1) throw new Error("The request was lost.");
       if (sent > 2) return {};
-      if (approved === "before") throw new Error("The reply was lost.");
+      if (approved !== "meanwhile") throw new Error("The reply was lost.");
       await runtime.approve("rival", request.id);
       await runtime.resume("rival");
       return {};
@@ -211,20 +214,29 @@ export async function tellOfRepair(world: World, approved: "before" | "meanwhile
     const spoil = damaged && args[0] === "r" && typeof stored !== "string";
     return spoil ? { ...stored, commits: stored.commits.map((text) => `${text} `) } : stored;
   }
-  await using runtime = await createRuntime({ agents: [agent], store: { ...store, load }, clock, onLog() {} });
+  async function repair() {
+    damaged = false;
+    await runtime.resume("r");
+    // If it is still in doubt, it is quarantined a second time.
+    damaged = approved !== "meanwhile";
+    await runtime.resume("r");
+  }
+  const append: Store["append"] = async (appends) => {
+    if (approved === "stalled" && sent === 1 && appends[0].writes?.some((each) => "takeOver" in each)) await repair();
+    return store.append(appends);
+  };
+  const open = () => createRuntime({ agents: [agent], store: { ...store, load, append }, clock, onLog() {} });
+  await using runtime = await open();
+  await using other = await open();
   const [doubt] = (await runtime.run(agent, "Pay.", { id: "r" })).pending;
   await world.sleep(1_100);
   await runtime.resolve("r", doubt.id, { happened: false });
   damaged = true;
   await runtime.resume("r");
   const [request] = (await runtime.run(agent, "Pay.", { id: "rival" })).pending;
-  if (approved === "before") await runtime.approve("rival", request.id);
-  damaged = false;
-  await runtime.resume("r");
-  // If it is still in doubt, it is quarantined a second time.
-  damaged = approved === "before";
-  await runtime.resume("r");
-  await runtime.resume("rival");
+  if (approved !== "meanwhile") await runtime.approve("rival", request.id);
+  if (approved !== "stalled") await repair();
+  await other.resume("rival");
   world.record({ kind: "repaired", paid: sent - 1 });
 }
 

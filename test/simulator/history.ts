@@ -98,6 +98,7 @@ export type Happening =
   | { kind: "said no"; how: string; allowed: readonly number[]; paid: readonly number[] }
   | { kind: "block came back"; code: string | undefined; told: readonly (string | undefined)[] }
   | { kind: "repaired"; paid: number }
+  | { kind: "looked"; at: string; paid: number }
   | { kind: "slow start"; status: string }
   | { kind: "queue"; concurrency: number; mostBusy: number; begun: readonly number[] }
   | TenantHappening

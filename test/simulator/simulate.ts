@@ -36,6 +36,7 @@ import {
   tellOfLostCharge,
   tellOfLostClaim,
   tellOfLostParent,
+  tellOfLostPayment,
   tellOfLostRead,
   tellOfLostRequest,
   tellOfLostRetry,
@@ -104,6 +105,8 @@ export async function simulate(seed: number): Promise<Simulation> {
     await tellOfRepair(world, seed % 100 === 3 ? "meanwhile" : "before");
     await (seed % 100 === 3 ? tellOfLostCharge : tellOfLostRetry)(world);
     await tellOfSlowStart(world);
+    await tellOfRepair(world, "stalled");
+    await tellOfLostPayment(world, seed % 100 === 3 ? "approval" : "uncertain");
   };
   const main = await play(seed, world, judge, tell, async () => afterwards?.());
   if (main.failure || seed % 10 !== 7) return main;

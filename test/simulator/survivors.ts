@@ -109,6 +109,37 @@ export async function tellOfLostAttempt(world: World) {
   world.record({ kind: "survived", lost: "attempt", paid });
 }
 
+/** The store goes back, and the caller's connection with it, while the request travels on. */
+function loseOnItsWay(world: World, putBack: (mark: { quiet: boolean }) => void, land: () => unknown): never {
+  putBack({ quiet: false });
+  world.after(900, undefined, land);
+  throw new Error("The connection was reset.");
+}
+
+/** A lost payment has no ledger to ask. A person looks at the bank as soon as the request says that they may. */
+export async function tellOfLostPayment(world: World, kind: "approval" | "uncertain") {
+  const { backUp, open } = survivor(world);
+  let [sent, paid] = [0, 0];
+  function execute() {
+    if (kind === "uncertain" && sent++ === 0) throw new Error("The request was lost.");
+    loseOnItsWay(world, putBack, () => paid++);
+  }
+  const agent = payer(["same", "same"], execute, { timeoutMs: 1_000 });
+  await using runtime = await open(agent);
+  await runtime.start(agent, "Pay.", { id: "r" });
+  const [doubt] = kind === "uncertain" ? (await runtime.resume("r")).pending : [];
+  const putBack = backUp();
+  await world.sleep(2_000);
+  if (doubt) await runtime.resolve("r", doubt.id, { happened: false });
+  await runtime.resume("r");
+  await world.sleep(5);
+  const [request] = (await runtime.resume("r")).pending;
+  const restored = request.concerns?.find((each) => each.kind === "restored");
+  await world.sleep(Math.max(0, ((restored ?? request).settlesAt ?? 0) - world.now));
+  world.record({ kind: "looked", at: request.kind, paid });
+  await world.sleep(1_000);
+}
+
 /** An agent that charges, and tries once more if that is refused. `ledger` has the keys that were charged. */
 function charger(ledger: Set<string>, execute: (key: string) => unknown, reachable = () => true) {
   const charge = defineTool({
@@ -135,9 +166,7 @@ export async function tellOfLostCharge(world: World) {
   const agent = charger(ledger, (key) => {
     if (++sent === 2) throw new ToolError("Declined.");
     if (sent > 2) return ledger.add(key).size;
-    putBack({ quiet: false });
-    world.after(900, undefined, () => ledger.add(key));
-    throw new Error("The connection was reset.");
+    return loseOnItsWay(world, putBack, () => ledger.add(key));
   });
   await using runtime = await open(agent);
   await runtime.start(agent, "Pay.", { id: "r" });
@@ -157,9 +186,7 @@ export async function tellOfLostRetry(world: World) {
   function execute(key: string) {
     if (++sent === 1) throw new ToolError("Declined.");
     if (sent > 2) return ledger.add(key).size;
-    putBack({ quiet: false });
-    world.after(900, undefined, () => ledger.add(key));
-    throw new Error("The connection was reset.");
+    return loseOnItsWay(world, putBack, () => ledger.add(key));
   }
   const agent = charger(ledger, execute, () => sent > 1);
   await using runtime = await open(agent);

@@ -31,11 +31,7 @@ type Actions = {
     gives: boolean;
   };
   /** What the store knows of these identities, and whether it has marked the run. */
-  /** `goneAt` has the last commit of each record's holder that is gone, if it is still stored. */
-  writes: {
-    asks: { identities: readonly string[] };
-    gives: { records: readonly WriteRecord[]; goneAt: readonly (number | undefined)[]; mark: Mark | null };
-  };
+  writes: { asks: { identities: readonly string[] }; gives: { records: readonly WriteRecord[]; mark: Mark | null } };
   counters: { asks: { names: readonly string[] }; gives: readonly Counter[] };
   /** Loads the other runs of the family that bear on this one, and `also` these. */
   relatives: { asks: { also: readonly string[] }; gives: Relatives };

@@ -126,5 +126,8 @@ const NEW_CONCERN: Readonly<Record<Concern["kind"], string>> = {
 /** A rejection of another call only demands that the same kind of person looks at this one. */
 function covers(request: EntryOf<"asked">, concern: Concern): boolean {
   if (concern.kind === "rejected") return !concern.forOperators || isForOperators(request);
-  return (request.concerns ?? []).some((each) => isDeepStrictEqual(each, concern));
+  const { concerns = [] } = request;
+  // A deploy that changes the tool's timeout is no new restore.
+  if (concern.kind === "restored") return concerns.some((each) => each.kind === "restored" && each.at === concern.at);
+  return concerns.some((each) => isDeepStrictEqual(each, concern));
 }

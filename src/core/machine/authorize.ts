@@ -245,8 +245,10 @@ function weigh(
 
   // How the other write ends decides what there is to ask, so no new request is made before then.
   const rival = guard && rivalOf(run, guard);
-  if (guard && rival && !rival.gone) return { kind: "delayed", call: call.index, now, identity: guard.place.identity };
+  if (guard && rival?.goneAt === null)
+    return { kind: "delayed", call: call.index, now, identity: guard.place.identity };
   if (request) return request;
+  const takeOver = rival && { runId: rival.runId, goneAt: rival.goneAt as number };
   return {
     kind: "cleared",
     call,
@@ -256,7 +258,7 @@ function weigh(
     idempotencyKey: idempotencyKey ?? callId(run, call),
     draws: permit.amounts ? drawsOf(session, permit.amounts) : NO_DRAWS,
     write: guard && {
-      claim: { kind: "claim", ...guard.place, count: guard.record.count, ...(rival && { takeOver: rival.runId }) },
+      claim: { kind: "claim", ...guard.place, count: guard.record.count, ...(takeOver && { takeOver }) },
       once: guard.claimed.once,
       repeat: isRepeat(guard, permit),
       keySpent: hasSpentKey(call, guard),

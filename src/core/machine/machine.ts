@@ -135,7 +135,7 @@ function* mustKeepWaiting(session: Session): Steps<boolean> {
   if (throttled) return yield* stillHasNoRoom(session);
   if (identity === undefined) return session.options.marked;
   const { records } = yield* act({ do: "writes", identities: [identity] });
-  return records[0]?.holder?.gone === false && !calls.some(isRejected);
+  return records[0]?.holder?.goneAt === null && !calls.some(isRejected);
 }
 
 export function block(session: Session, { reason, remedy, needs }: Block): Wait {

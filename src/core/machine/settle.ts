@@ -12,10 +12,9 @@ import {
   WORKER_STOPPED,
 } from "../state/call.ts";
 import { MOST_DEFERRALS, TOOL_ATTEMPTS } from "../state/limits.ts";
-import { settlesAt } from "../state/pending.ts";
+import { lostAttemptsEnd, settlesAt } from "../state/pending.ts";
 import { takesSameInput } from "../state/revision.ts";
 import { idempotencyKeyOf, openCalls } from "../state/run.ts";
-import type { Mark } from "../state/write-record.ts";
 import { act, type UnderWay } from "./action.ts";
 import { awaitChildren, mayStartMore, wereTended } from "./children.ts";
 import { deferral, giveUpDeferrals } from "./deferrals.ts";
@@ -71,12 +70,6 @@ export function fromLedger(session: Session, call: Call, found: ToolResult | Und
     : { kind: "observed", call: call.index, source: "ledger", ...found };
 }
 
-/** When the last attempt that a restore has wiped out can no longer land. Before then, a ledger's "no" does not count. */
-export function lostAttemptsEnd({ run, program }: Session, call: Call, mark: Mark | null): number {
-  if (!mark || mark.quiet) return 0;
-  return mark.at + (program.tools.get(call.tool) as ProgramTool).timeoutMs + run.limits.settleMs;
-}
-
 function mayDeferAgain({ run }: Session, { deferred }: Call): boolean {
   return !run.cancel && (deferred?.times ?? 0) < MOST_DEFERRALS;
 }
@@ -124,10 +117,11 @@ function* settleDoubt(session: Session, call: Call, obstacle: string): Next {
   const idempotencyKey = idempotencyKeyOf(session.run, call);
   const refusal = call.attempt.kind === "unknown" ? call.attempt.refusal : undefined;
   const mark = session.options.marked ? (yield* act({ do: "writes", identities: [] })).mark : null;
+  const { timeoutMs } = session.program.tools.get(call.tool) as ProgramTool;
   // A refusal ended the call's only attempt, unless a restore has wiped out others.
   const landsUntil = Math.max(
     refusal === undefined ? settlesAt(session.run, call) : 0,
-    lostAttemptsEnd(session, call, mark),
+    lostAttemptsEnd(session.run, timeoutMs, mark),
   );
   // Looked at before the question, since an attempt that ends while the ledger answers makes its "no" stale.
   const awaited = yield* act({ do: "awaited", idempotencyKey });

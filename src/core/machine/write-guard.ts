@@ -5,6 +5,7 @@ import type { Call } from "../state/call.ts";
 import { isInDoubt } from "../state/call.ts";
 import type { Claimed } from "../state/claim.ts";
 import { defaultOnce, familyOf, placeOf, untenantedIdentity } from "../state/claim.ts";
+import { lostAttemptsEnd } from "../state/pending.ts";
 import type { ControlState, Turn } from "../state/run.ts";
 import { brief } from "../state/shown.ts";
 import type { Mark, WriteRecord } from "../state/write-record.ts";
@@ -20,7 +21,6 @@ export type Guarded = {
   readonly claimed: Claimed;
   readonly place: ReturnType<typeof placeOf>;
   record: WriteRecord;
-  goneAt?: number | undefined;
   mark: Mark | null;
   /** The same write in runs with no tenant, which may have served this one before the service had tenants. */
   readonly untenanted?: { readonly identity: string; record: WriteRecord };
@@ -47,9 +47,9 @@ export function* readRecords(session: Session, guards: readonly Guarded[]): Step
   if (session.settlements.length > 0) yield* session.flush();
   const older = guards.flatMap(({ untenanted }) => untenanted ?? []);
   const identities = [...guards.map(({ place }) => place), ...older].map(({ identity }) => identity);
-  const { records, goneAt, mark } = yield* act({ do: "writes", identities });
+  const { records, mark } = yield* act({ do: "writes", identities });
   for (const [at, each] of older.entries()) each.record = records[guards.length + at] as WriteRecord;
-  for (const [at, guard] of guards.entries()) Object.assign(guard, { record: records[at], goneAt: goneAt[at], mark });
+  for (const [at, guard] of guards.entries()) Object.assign(guard, { record: records[at], mark });
 }
 
 /** The other call that holds the write's claim, if one does. */
@@ -103,14 +103,19 @@ export function writeConcerns(session: Session, call: Call, guard: Guarded, perm
   }
   const rival = rivalOf(run, guard);
   // A quarantined run may be repaired and send the write again, and an approval must not cover that attempt too.
-  if (rival?.gone) concerns.push({ kind: "unsettled", runId: rival.runId, ...(guard.goneAt && { seq: guard.goneAt }) });
+  if (rival && rival.goneAt !== null)
+    concerns.push({ kind: "unsettled", runId: rival.runId, ...(rival.goneAt > 0 && { seq: rival.goneAt }) });
   const before = last ? undefined : guard.untenanted?.record;
   if (before?.last || before?.holder)
     concerns.push({ kind: "untenanted", at: before.last?.at ?? null, unsettled: before.holder !== null });
   // A ledger's "yes" to a repeat may be about the earlier write. Its "no" to a fork says nothing of the original's lost ones.
   const { fork } = (relatives?.ancestors.at(-1) ?? run).started;
-  const ledgerCanTell = program.tools.get(call.tool)?.reconciles && !repeat && !fork;
-  if (guard.mark && !ledgerCanTell) concerns.push({ kind: "restored", at: guard.mark.at });
+  const { reconciles, timeoutMs } = program.tools.get(call.tool) as ProgramTool;
+  const ledgerCanTell = reconciles && !repeat && !fork;
+  if (guard.mark && !ledgerCanTell) {
+    const settlesAt = lostAttemptsEnd(run, timeoutMs, guard.mark);
+    concerns.push({ kind: "restored", at: guard.mark.at, ...(settlesAt > 0 && { settlesAt }) });
+  }
   return concerns;
 }
 

@@ -40,8 +40,10 @@ function inWords(concern: Concern): string {
         concern.at === null ? "may have made this write" : `already made this write, at ${timeOf(concern.at)}`;
       return `A run with no tenant ${made}. Approve only if that was for someone else, or it should happen again.`;
     }
-    case "restored":
-      return `The store was found restored at ${timeOf(concern.at)}, and may have lost the record of this write. Approve only if it has not happened.`;
+    case "restored": {
+      const by = concern.settlesAt ? ` by ${timeOf(concern.settlesAt)}, since a lost request can land until then` : "";
+      return `The store was found restored at ${timeOf(concern.at)}, and may have lost the record of this write. Approve only if it has not happened${by}.`;
+    }
     case "forked":
       return `This run is a fork of ${concern.runId}, which ${concern.unknown ? "may have written" : "wrote"} with this tool after they parted. Approve only if this should happen as well.`;
     case "rejected":

@@ -8,6 +8,7 @@ import { isUncertain, openRequest, requestsOf, WORKER_STOPPED } from "./call.ts"
 import { isForOperators, reasonOf } from "./concerns.ts";
 import type { LateWrite } from "./run.ts";
 import { askableCalls, type ControlState, callId, idempotencyKeyOf } from "./run.ts";
+import type { Mark } from "./write-record.ts";
 
 /** Something that a run needs from a person. */
 export type Pending = {
@@ -87,9 +88,14 @@ export function settlesAt(run: ControlState, { attempt }: Call): number {
   return Math.min(deadline + run.limits.settleMs, LAST_DATE);
 }
 
-export function pendingOf(run: ControlState): Pending[] {
+/** The same for the attempts that a restore may have wiped out. */
+export function lostAttemptsEnd(run: ControlState, timeoutMs: number, mark: Mark | null): number {
+  return !mark || mark.quiet ? 0 : Math.min(mark.at + timeoutMs + run.limits.settleMs, LAST_DATE);
+}
+
+export function pendingOf(run: ControlState, mark: Mark | null): Pending[] {
   if (run.ending) return [];
-  const open = askableCalls(run).flatMap((call) => pendingOn(run, call) ?? []);
+  const open = askableCalls(run).flatMap((call) => pendingOn(run, call, mark) ?? []);
   return [...run.lateWrites.map((late) => pendingLateWrite(run, late)), ...open];
 }
 
@@ -112,14 +118,17 @@ export function pendingLateWrite(run: ControlState, late: LateWrite): Pending {
   };
 }
 
-export function pendingOn(run: ControlState, call: Call): Pending | undefined {
+export function pendingOn(run: ControlState, call: Call, mark: Mark | null = null): Pending | undefined {
   const { tool, input, attempts, attempt } = call;
   const about = { runId: run.id, tool, input, idempotencyKey: idempotencyKeyOf(run, call), attempts };
   if (isUncertain(call)) {
     const { cause, stuck } = attempt.kind === "unknown" ? attempt : { cause: WORKER_STOPPED, stuck: null };
     const reason = stuck ? `${sentence(cause)} ${stuck}` : cause;
     const id = uncertainId(run, call);
-    return { id, kind: "uncertain", ...about, reason, settlesAt: settlesAt(run, call) };
+    // This is read without the tool's code, so the attempt's own timeout stands for that of a lost one.
+    const { deadline = 0, now = 0 } = attempt.intent ?? {};
+    const from = Math.max(settlesAt(run, call), lostAttemptsEnd(run, deadline - now, mark));
+    return { id, kind: "uncertain", ...about, reason, settlesAt: from };
   }
   if (run.cancel) return undefined;
   if (attempt.kind === "badResult") {

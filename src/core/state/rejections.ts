@@ -10,7 +10,9 @@ import { brief } from "./shown.ts";
 
 /** Read this, and not `run.rejections`: an edit counts from when it is given, though it may be judged much later, or never. */
 export function rejectionsOf(run: ControlState): readonly Rejection[] {
-  const waiting = askableCalls(run).flatMap((call) => waitingRejection(call) ?? []);
+  const waiting = askableCalls(run)
+    .map(waitingRejection)
+    .filter((each) => each !== undefined);
   return waiting.length === 0 ? run.rejections : [...run.rejections, ...waiting];
 }
 

@@ -18,16 +18,23 @@ export type WriteRecord = {
     readonly at: number;
     readonly count: number;
   } | null;
-  /** The call whose attempt is unsettled. It is `gone` if its run was deleted, is quarantined and unleased, has ended, or is not in this store. */
-  readonly holder: { readonly runId: string; readonly call: string; readonly gone: boolean } | null;
+  /**
+   * The call whose attempt is unsettled. `goneAt` is null while its run may settle it. If that run is quarantined and
+   * unleased, has moved or has ended, `goneAt` is the `seq` of its head. If it is not in this store, it is 0.
+   */
+  readonly holder: { readonly runId: string; readonly call: string; readonly goneAt: number | null } | null;
 };
 
 /** `call` names the call within the appending run. `erasedWith` is the run whose erasure removes the record, if any does. */
 type Change = { readonly identity: string; readonly call: string; readonly erasedWith: string | null };
 
 export type WriteChange =
-  /** Needs the record to be at `count`, and to have no holder but this call, or the run `takeOver` while that is `gone`. */
-  | (Change & { readonly kind: "claim"; readonly count: number; readonly takeOver?: string })
+  /** Needs the record to be at `count`, and to have no holder but this call, or `takeOver` with that very `goneAt`. */
+  | (Change & {
+      readonly kind: "claim";
+      readonly count: number;
+      readonly takeOver?: { readonly runId: string; readonly goneAt: number };
+    })
   /** The three others never conflict, create the record if need be, and clear the holder if it is this call. */
   | (Change & { readonly kind: "release" })
   /** Raises the count. */

@@ -7,7 +7,7 @@ import { hasEnded, LIVE } from "../../core/state/status.ts";
 import type { EntryOf } from "../../journal/entry.ts";
 import { own } from "../../util/json.ts";
 import { topRunsOf } from "../driver/originals.ts";
-import { listRows, NO_COMMITS } from "../io/load-row.ts";
+import { findRow, listRows } from "../io/load-row.ts";
 import { tryLoadLatest } from "../io/load-run.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import type { InboxDeps } from "./inbox.ts";
@@ -61,10 +61,10 @@ async function nudgeKin(deps: InboxDeps, parent: string): Promise<void> {
   for (const { attempt, independent } of run ? openCalls(run) : []) {
     const child = attempt.intent?.child;
     if (!child || independent) continue;
-    const stored = await deps.store.load(child.id, NO_COMMITS);
-    if (typeof stored === "string") continue;
+    const row = await findRow(deps.store, child.id);
+    if (!row) continue;
     // One that nobody holds reads its ancestors when it is next claimed. A nudge would retry it, if it is blocked.
-    if (stored.row.leaseUntil !== null) await nudge(deps, child.id, `ancestor:${randomUUID()}`);
+    if (row.leaseUntil !== null) await nudge(deps, child.id, `ancestor:${randomUUID()}`);
     await nudgeKin(deps, child.id);
   }
 }

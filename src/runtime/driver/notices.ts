@@ -93,7 +93,7 @@ export class Notifier {
       const dueAt = now + this.deps.store.leaseMs;
       return { own: [], told: [], parent: row.parent, dueAt, others: undefined, hookMs };
     }
-    const all: Notice[] = pendingOf(run).map((pending) => ({ kind: "pending", key: pending.id, pending }));
+    const all: Notice[] = pendingOf(run, row.mark).map((pending) => ({ kind: "pending", key: pending.id, pending }));
     if (status === "blocked") {
       // A run that is tried again and blocks as before, with no progress between, is no news.
       const code = idleStatusOf(run, now).reason?.code;

@@ -6,7 +6,7 @@ import { pastOf } from "../../core/state/past.ts";
 import { kindOf, rejectionsOf, type Told, toldOf } from "../../core/state/rejections.ts";
 import { type ControlState, type Original, openCalls, type Rejection, type RunState } from "../../core/state/run.ts";
 import type { EntryOf } from "../../journal/entry.ts";
-import { listRows, NO_COMMITS } from "../io/load-row.ts";
+import { findRow, listRows } from "../io/load-row.ts";
 import { familyLabel, type Row } from "../io/row.ts";
 import type { StoreClient } from "../io/store-client.ts";
 import { latestOf, settledChild } from "./relatives.ts";
@@ -86,8 +86,8 @@ export async function forksOf(store: StoreClient, family: string): Promise<Row[]
 /** The first run and its forks. Empty if it has none. */
 export async function topRunsOf(store: StoreClient, family: string): Promise<Row[]> {
   const forks = await forksOf(store, family);
-  const first = forks.length > 0 ? await store.load(family, NO_COMMITS) : "missing";
-  return typeof first === "string" ? forks : [first.row, ...forks];
+  const first = forks.length > 0 && (await findRow(store, family));
+  return first ? [first, ...forks] : forks;
 }
 
 /** The rest of an original's family, if it has ended. A live one has been told of their rejections. */

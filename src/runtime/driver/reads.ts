@@ -141,10 +141,7 @@ export class Reads {
   private async writes(identities: readonly string[]): Promise<Gives<"writes">> {
     const { store } = this.deps;
     const [records, row] = await Promise.all([store.writeRecords(identities), findRow(store, this.run.id)]);
-    const gone = await Promise.all(
-      records.map(({ holder }) => (holder?.gone ? findRow(store, holder.runId) : undefined)),
-    );
-    return { records, goneAt: gone.map((each) => each?.head.seq), mark: row?.mark ?? null };
+    return { records, mark: row?.mark ?? null };
   }
 
   private past(): Promise<void> {

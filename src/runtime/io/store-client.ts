@@ -200,7 +200,8 @@ export class StoreClient {
   }
 
   private addressedChange(change: WriteChange): WriteChange {
-    const takeOver = change.kind === "claim" && change.takeOver && { takeOver: this.addressOf(change.takeOver) };
+    const holder = change.kind === "claim" && change.takeOver;
+    const takeOver = holder && { takeOver: { ...holder, runId: this.addressOf(holder.runId) } };
     return { ...change, erasedWith: this.addressOrNull(change.erasedWith), ...takeOver };
   }
 

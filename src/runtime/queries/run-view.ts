@@ -161,7 +161,7 @@ export function viewOf(stored: LoadedRun): Run {
     ...(run.started.fork && { fork: { of: run.started.fork.of, turn: run.started.fork.turn } }),
     ...(run.started.schedule && { schedule: run.started.schedule }),
     ...(reason && { reason }),
-    pending: row.sealed ? [] : pendingShown(run, status === "running"),
+    pending: row.sealed ? [] : pendingShown(row, run, status === "running"),
     ...(deferred.length > 0 && { deferred }),
     usage: figuresOf(run, charged(run)),
     ...(modelCall && {
@@ -201,14 +201,14 @@ function statusOf(row: Row, run: RunState, now: number): { status: Status; reaso
 }
 
 /** A write that a live worker is still waiting on is not uncertain. */
-function pendingShown(run: RunState, running: boolean): Pending[] {
+function pendingShown({ mark }: Row, run: RunState, running: boolean): Pending[] {
   const inFlight =
     running &&
     openCalls(run).some(
       ({ attempt }) =>
         attempt.kind === "sent" || (attempt.kind === "unknown" && attempt.refusal !== undefined && !attempt.stuck),
     );
-  return pendingOf(run).filter(({ kind, late }) => late || !(inFlight && kind === "uncertain"));
+  return pendingOf(run, mark).filter(({ kind, late }) => late || !(inFlight && kind === "uncertain"));
 }
 
 export function summaryOf(row: Row): RunSummary {

@@ -11,7 +11,7 @@ export function recordOf(tables: Tables, identity: string): WriteRecord {
   const kept = tables.record(identity);
   if (!kept) return NO_WRITES;
   const { count, last, holder } = kept;
-  return { count, last, holder: holder && { ...holder, gone: isGone(tables, holder.runId) } };
+  return { count, last, holder: holder && { ...holder, goneAt: goneAt(tables, holder.runId) } };
 }
 
 /** The records as the append would leave them. Undefined if one of its claims does not hold. */
@@ -23,8 +23,11 @@ export function recordsAfter(tables: Tables, { id, commit, writes }: Append, now
     const record = records.get(identity) ?? keptRecord(tables, identity);
     if (change.kind === "claim") {
       const { holder } = record;
+      const { takeOver } = change;
       const free =
-        !holder || isHeldBy(record, id, change) || (holder.runId === change.takeOver && isGone(tables, holder.runId));
+        !holder ||
+        isHeldBy(record, id, change) ||
+        (holder.runId === takeOver?.runId && goneAt(tables, holder.runId) === takeOver.goneAt);
       if (!free || record.count !== change.count) return undefined;
     }
     records.set(identity, changed(record, id, change, now));
@@ -74,10 +77,10 @@ function isHeldBy({ holder }: KeptRecord, runId: string, { call }: WriteChange):
   return holder?.runId === runId && holder.call === call;
 }
 
-function isGone(tables: Tables, runId: string): boolean {
+function goneAt(tables: Tables, runId: string): number | null {
   const run = tables.find(runId);
-  if (typeof run === "string") return true;
-  const { quarantine, leaseUntil, sealed, status } = run.row;
+  if (typeof run === "string") return 0;
+  const { quarantine, leaseUntil, sealed, status, head } = run.row;
   // A repaired run keeps its quarantine until it is released, and may be sending the write again.
-  return (quarantine !== null && leaseUntil === null) || sealed || hasEnded(status);
+  return (quarantine !== null && leaseUntil === null) || sealed || hasEnded(status) ? head.seq : null;
 }

@@ -99,7 +99,11 @@ export function changeRecords(appends: readonly Append[]): string | undefined {
     kind: change.kind,
     call: change.call,
     erased_with: change.erasedWith,
-    ...(change.kind === "claim" && { count: change.count, take_over: change.takeOver }),
+    ...(change.kind === "claim" && {
+      count: change.count,
+      take_over: change.takeOver?.runId,
+      gone_at: change.takeOver?.goneAt,
+    }),
     ...(change.kind === "written" && {
       family: change.family,
       tool: change.listed?.tool,

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { NO_WRITES } from "../../core/state/write-record.ts";
-import type { PastWrite, RunRow, WriteChange, WriteRecord } from "../../stores/store.ts";
+import type { Append, PastWrite, RunRow, WriteChange, WriteRecord } from "../../stores/store.ts";
 import { type Cases, CONFLICT, claimOf, commit, DAMAGE, has, item, newRun, release, written } from "./kit.ts";
 
 const settled = (kind: "release" | "refused", call = "0-0"): WriteChange => ({
@@ -9,7 +9,11 @@ const settled = (kind: "release" | "refused", call = "0-0"): WriteChange => ({
   call,
   erasedWith: null,
 });
-const heldBy = (runId: string, gone = false): Partial<WriteRecord> => ({ holder: { runId, call: "0-0", gone } });
+const heldBy = (runId: string, goneAt: number | null = null): Partial<WriteRecord> => ({
+  holder: { runId, call: "0-0", goneAt },
+});
+const takingOver = (row: RunRow, runId: string, goneAt: number): Append =>
+  commit(row, { writes: [claimOf("i", { takeOver: { runId, goneAt } })] });
 
 export const writeCases: Cases = {
   async "a claim holds an identity until its call settles"(kit, store) {
@@ -60,15 +64,16 @@ export const writeCases: Cases = {
   async "only a holder that is gone can be taken over"(kit, store) {
     const [one, two, three] = [await kit.add("one"), await kit.add("two"), await kit.add("three")];
     const holding = await kit.apply(commit(one, { writes: [claimOf("i")] }));
-    await kit.inVain(commit(two, { writes: [claimOf("i", { takeOver: "one" })] }), CONFLICT);
+    await kit.inVain(takingOver(two, "one", 2), CONFLICT);
     await kit.apply(release(holding, { quarantine: DAMAGE }));
-    has(await kit.record("i"), heldBy("one", true));
+    has(await kit.record("i"), heldBy("one", 2));
     await kit.inVain(commit(two, { writes: [claimOf("i")] }), CONFLICT);
-    await kit.apply(commit(two, { writes: [claimOf("i", { takeOver: "one" })] }));
+    await kit.inVain(takingOver(two, "one", 1), CONFLICT);
+    await kit.apply(takingOver(two, "one", 2));
     await store.erase("two");
-    has(await kit.record("i"), heldBy("two", true));
-    await kit.inVain(commit(three, { writes: [claimOf("i", { takeOver: "one" })] }), CONFLICT);
-    await kit.apply(commit(three, { writes: [claimOf("i", { takeOver: "two" })] }));
+    has(await kit.record("i"), heldBy("two", 0));
+    await kit.inVain(takingOver(three, "one", 2), CONFLICT);
+    await kit.apply(takingOver(three, "two", 0));
   },
 
   async "a quarantined holder is not gone while it is leased, since it may have been repaired"(kit, store) {
@@ -76,7 +81,7 @@ export const writeCases: Cases = {
     await kit.apply(release(await kit.apply(commit(one, { writes: [claimOf("i")] })), { quarantine: DAMAGE }));
     await store.claim("one", { leaseMs: 60_000, explicit: true });
     has(await kit.record("i"), heldBy("one"));
-    await kit.inVain(commit(two, { writes: [claimOf("i", { takeOver: "one" })] }), CONFLICT);
+    await kit.inVain(takingOver(two, "one", 2), CONFLICT);
   },
 
   async "of the appends that claim one identity, in one batch or in many, one wins"(kit, store) {
@@ -116,7 +121,7 @@ export const writeCases: Cases = {
   async "a holder that has ended is gone, since it will never settle"(kit) {
     const { release: ending } = release(await kit.add("r"), { status: "cancelled" });
     await kit.apply(commit(await kit.row("r"), { writes: [claimOf("i")], release: ending }));
-    has(await kit.record("i"), heldBy("r", true));
+    has(await kit.record("i"), heldBy("r", 2));
   },
 
   async "writes are listed newest first, by tool and key, and a keyed one outlives its run"(kit, store) {

@@ -124,7 +124,7 @@ function proposedCall(words: string): ProposedCall {
 
 /** Answers the first request that the stored run shows. */
 function answer(world: World, item: object): void {
-  const [pending] = pendingOf(world.load());
+  const [pending] = pendingOf(world.load(), null);
   if (!pending) throw new Error("The run has no request to answer.");
   world.inbox.push({ by: PERSON, ...item, pending: pending.id, madeAt: world.now } as never);
 }

@@ -47,7 +47,6 @@ const ACTIONS: { readonly [K in Action["do"]]?: (drive: Drive, action: ActionOf<
   },
   writes: ({ world }, { identities }) => ({
     records: identities.map((each) => world.records.of(each)),
-    goneAt: [],
     mark: world.mark,
   }),
   revisions: ({ world }) => [...world.revisions],
@@ -124,7 +123,7 @@ export function drive(world: World): void {
     const run = world.load();
     const { status, reason } = idleStatusOf(run, world.now);
     world.stops.push(reason ? `${status} ${reason.code}` : status);
-    world.transcript.stop(status, reason, pendingOf(run));
+    world.transcript.stop(status, reason, pendingOf(run, null));
   } catch (thrown) {
     if (!(thrown instanceof Crash || thrown instanceof JournalError)) throw thrown;
     const reason = thrown instanceof JournalError ? thrown : undefined;

@@ -17,7 +17,7 @@ export class Records {
       next.set(change.identity, {
         count: change.kind === "written" || change.kind === "refused" ? count + 1 : count,
         last: change.kind === "written" ? { runId, family: change.family, at, count: count + 1 } : last,
-        holder: change.kind === "claim" ? { runId, call: change.call, gone: false } : null,
+        holder: change.kind === "claim" ? { runId, call: change.call, goneAt: null } : null,
       });
     }
     this.all = next;

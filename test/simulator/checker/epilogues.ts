@@ -60,6 +60,8 @@ export function harmlessSurvivors(): Rule {
     fact(fact) {
       if (fact.kind === "repaired")
         must(fact.paid === 1, () => `a payment was made ${fact.paid} times as its quarantined run was repaired`);
+      if (fact.kind === "looked")
+        must(fact.paid === 1, () => `an ${fact.at} request had a person look before a lost payment had landed`);
       if (fact.kind !== "survived") return;
       must(fact.paid === 1, () => `a payment was made ${fact.paid} times after a failover lost one ${fact.lost}`);
     },

@@ -184,7 +184,13 @@ export class Arguments {
     if (kind === "written") return { ...change, kind, family: this.id(), listed: this.maybe(0.7, this.listed) };
     if (kind !== "claim") return { ...change, kind };
     const [{ count, holder }] = (await this.model.writeRecords([identity])).records;
-    return { ...change, kind, count: count + Number(this.chance(0.1)), takeOver: this.maybe(0.7, () => holder?.runId) };
+    const takeOver = holder && { runId: holder.runId, goneAt: (holder.goneAt ?? 1) + Number(this.chance(0.2)) };
+    return {
+      ...change,
+      kind,
+      count: count + Number(this.chance(0.1)),
+      takeOver: this.maybe(0.7, () => takeOver ?? undefined),
+    };
   };
 
   private counterChange = () => {

@@ -42,7 +42,7 @@ function explained(concern: Concern, { runId }: OpenRequest): JSX.Element | stri
     case "untenanted":
       return `This ${concern.at === null ? "may have been done" : `was done on ${moment(concern.at)},`} by a run that belongs to no tenant, so it may have been for someone else. Check where it was sent before you approve.`;
     case "restored":
-      return `Recent records may have been lost, which was noticed on ${moment(concern.at)}. So this run cannot tell whether it has done this already. Check where it would be sent, and approve only if it has not happened.`;
+      return `Recent records may have been lost, which was noticed on ${moment(concern.at)}. So this run cannot tell whether it has done this already. Check where it would be sent, and approve only if it has not happened.${concern.settlesAt ? ` It could arrive as late as ${moment(concern.settlesAt)}, so check after that.` : ""}`;
     case "forked":
       return (
         <>

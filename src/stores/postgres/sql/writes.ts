@@ -15,15 +15,17 @@ const UNMADE = "''";
 
 /** The records of writes. Whatever locks both runs and records takes the runs first, and the records in their order. */
 export const WRITES = `
-CREATE OR REPLACE FUNCTION is_gone(run_id text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION gone_at(run_id text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE seq bigint;
 BEGIN
-  RETURN NOT EXISTS (SELECT FROM runs WHERE id = run_id AND NOT has_ended(status) AND NOT sealed
-                                       AND (quarantine IS NULL OR lease_until IS NOT NULL));
+  SELECT CASE WHEN has_ended(status) OR sealed OR (quarantine IS NOT NULL AND lease_until IS NULL) THEN head_seq END
+  INTO seq FROM runs WHERE id = run_id AND status IS NOT NULL;
+  RETURN CASE WHEN FOUND THEN seq ELSE 0 END;
 END $$;
 
 CREATE OR REPLACE FUNCTION claim_holds(r identities, c write_change) RETURNS boolean LANGUAGE sql STABLE AS $$
   SELECT r.count = c.count AND CASE WHEN r.holder_run IS NULL OR (r.holder_run = c.run_id AND r.holder_call = c.call) THEN true
-                                    WHEN r.holder_run = c.take_over THEN is_gone(r.holder_run) ELSE false END
+                                    WHEN r.holder_run = c.take_over THEN gone_at(r.holder_run) = c.gone_at ELSE false END
 $$;
 
 CREATE OR REPLACE FUNCTION changed(r identities, c write_change, at bigint) RETURNS identities LANGUAGE plpgsql STABLE AS $$
@@ -154,7 +156,7 @@ CREATE OR REPLACE FUNCTION read_records(names text[]) RETURNS json STABLE ${ENTR
 BEGIN
   RETURN json_build_object('now', now_ms(), 'records', ARRAY(
     SELECT (SELECT json_build_object('count', count, 'last', last, 'holder', CASE WHEN holder_run IS NOT NULL THEN
-                     json_build_object('runId', holder_run, 'call', holder_call, 'gone', is_gone(holder_run)) END)
+                     json_build_object('runId', holder_run, 'call', holder_call, 'goneAt', gone_at(holder_run)) END)
             FROM identities WHERE identity = name)
     FROM unnest(names) WITH ORDINALITY AS given(name, place) ORDER BY place));
 END $$;

@@ -100,7 +100,8 @@ CREATE INDEX writes_by_key ON writes (key_identity, at, key) WHERE key_identity 
 -- "sole" if the append has no other.
 CREATE TYPE write_change AS (
   place integer, run_id text COLLATE "C", identity text COLLATE "C", shared boolean, sole boolean, kind text,
-  call text, erased_with text, count bigint, take_over text, family text, tool text, key_identity text, approved_by text
+  call text, erased_with text, count bigint, take_over text, gone_at bigint, family text, tool text, key_identity text,
+  approved_by text
 );
 `;
 
