@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { DatabaseSync } from "node:sqlite";
+import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
 import { openStore } from "../../src/stores/open.ts";
 import { STEP_1 } from "../../src/stores/postgres/steps/1.ts";
@@ -8,6 +9,7 @@ import { Kit } from "../../src/testing/store-conformance/kit.ts";
 import { fingerprint } from "../../src/util/fingerprint.ts";
 import { schemaOf } from "../support/postgres.ts";
 import { onEachDatabase } from "../support/runtimes.ts";
+import { FULL_SIZE } from "../support/size.ts";
 import { sql } from "../support/sql.ts";
 import { everyWrite, opened } from "./support.ts";
 
@@ -55,6 +57,24 @@ onEachDatabase((freshStore, database) => {
     const claim = async () => (await kit.claimDue({ limit: 3 })).ids;
     expect([await claim(), await claim()]).toEqual([["lapsed", "new", "timer"], ["last"]]);
   });
+
+  test.runIf(FULL_SIZE && database !== "SQLite")(
+    "a migration that a backup holds up says so, and can be repeated",
+    async () => {
+      const location = freshStore();
+      await makeSchema1(location, "");
+      const backup = new pg.Client(location);
+      onTestFinished(() => backup.end());
+      await backup.connect();
+      await backup.query(`BEGIN; LOCK TABLE "${schemaOf(location)}".runs IN ACCESS SHARE MODE`);
+      await expect(openStore(location)).rejects.toMatchObject({
+        code: "STORE_UNAVAILABLE",
+        message: expect.stringContaining("its migration waited 10 s"),
+      });
+      await backup.query("COMMIT");
+      await (await openStore(location)).close();
+    },
+  );
 
   test("schema 1, opened read-only, is read in pages and has no snapshots", async () => {
     const location = freshStore();

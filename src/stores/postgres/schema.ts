@@ -90,5 +90,7 @@ function migration(schema: string): string {
         ALTER TABLE keelson_version REPLICA IDENTITY FULL;
       END IF;
       ${steps.join("")}
+    EXCEPTION WHEN lock_not_available THEN
+      RAISE lock_not_available USING MESSAGE = 'its migration waited 10 s for a table that a backup or an open transaction is using';
     END $migration$`;
 }
