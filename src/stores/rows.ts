@@ -21,15 +21,15 @@ export function newRow(fresh: NewRun, now: number, given: Mark | null = null): R
     recoveries: 0,
     quarantine: null,
     sealed: false,
-    mark: hasEnded(status) ? null : later(mark, given),
+    mark: hasEnded(status) ? null : merged(mark, given),
     delivered: "",
     createdAt: now,
     updatedAt: now,
   };
 }
 
-function later(own: Mark | null, given: Mark | null): Mark | null {
-  return own && (!given || own.at > given.at) ? { at: own.at, quiet: own.quiet } : given;
+function merged(own: Mark | null, given: Mark | null): Mark | null {
+  return own ? { at: Math.max(own.at, given?.at ?? 0), quiet: own.quiet && (given?.quiet ?? true) } : given;
 }
 
 /** A child that has not begun is its parent's to wake, since the parent may have been cancelled. */

@@ -257,7 +257,7 @@ export type NewRun = Pick<RunRow, "id" | "agent" | "parent" | "labels" | "head">
   readonly transaction?: Transaction;
   /** Higher is claimed first. Default 0. */
   readonly priority?: number;
-  /** For an import, or the child of a marked run. If the store gives a mark too, the later one wins. */
+  /** For an import, or the child of a marked run. If the store gives a mark too, the run gets the later `at`, and is `quiet` only if both are. */
   readonly mark?: Mark | null;
   /** For a fork. It is added only while this run, of an earlier batch, is in the store, since the family's records may go with that. */
   readonly original?: string;

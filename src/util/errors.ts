@@ -63,8 +63,11 @@ export function sentence(text: string): string {
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 
+/** The latest time that a Date can show. */
+export const LAST_DATE = 8.64e15;
+
 export function timeOf(ms: number): string {
-  return new Date(ms).toISOString();
+  return new Date(Math.min(ms, LAST_DATE)).toISOString();
 }
 
 export function clip(text: string, chars: number): string {

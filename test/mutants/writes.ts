@@ -47,8 +47,8 @@ export const WRITE_MUTANTS: readonly Mutant[] = [
     edits: [
       [
         "core/machine/approval.ts",
-        "return concerns.some((each) => isDeep",
-        'return concern.kind === "repeat" || concerns.some((each) => isDeep',
+        "return (request.concerns ?? [])",
+        'return concern.kind === "repeat" || (request.concerns ?? [])',
       ],
     ],
   },

@@ -22,7 +22,7 @@ function survivor(world: World) {
   const { store, backUp } = restorableStore({ clock, secret: "simulated" });
   const open = (agent: Agent, methods: Partial<Store> = {}) =>
     createRuntime({ agents: [agent], store: { ...store, ...methods }, clock, onLog() {} });
-  return { store, backUp, open };
+  return { clock, store, backUp, open };
 }
 
 /** While a child is being made, the store loses its Intent or its whole parent. The model then asks for another task. */
@@ -118,7 +118,7 @@ function loseOnItsWay(world: World, putBack: (mark: { quiet: boolean }) => void,
 
 /** A lost payment has no ledger to ask. A person looks at the bank as soon as the request says that they may. */
 export async function tellOfLostPayment(world: World, kind: "approval" | "uncertain") {
-  const { backUp, open } = survivor(world);
+  const { clock, backUp, open } = survivor(world);
   let [sent, paid] = [0, 0];
   function execute() {
     if (kind === "uncertain" && sent++ === 0) throw new Error("The request was lost.");
@@ -135,7 +135,7 @@ export async function tellOfLostPayment(world: World, kind: "approval" | "uncert
   await world.sleep(5);
   const [request] = (await runtime.resume("r")).pending;
   const restored = request.concerns?.find((each) => each.kind === "restored");
-  await world.sleep(Math.max(0, ((restored ?? request).settlesAt ?? 0) - world.now));
+  await world.sleep(Math.max(0, ((restored ?? request).settlesAt ?? 0) - clock.now()));
   world.record({ kind: "looked", at: request.kind, paid });
   await world.sleep(1_000);
 }

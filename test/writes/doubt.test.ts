@@ -154,6 +154,20 @@ test.each(["write", "idempotent"])(
   },
 );
 
+test("after a restore, a person's no waits out today's timeout, which a lost attempt may have had", async () => {
+  const shop = await openShop();
+  const act = () => Promise.reject(new Error("socket hang up"));
+  const before = await shop.deploy([refund(), "Done."], { act, timeoutMs: 1_000 });
+  const [{ id }] = (await before.run()).pending;
+  const { runtime } = await shop.deploy([refund(), "Done."], { act, timeoutMs: 600_000 });
+  shop.clock.skip(DAY_MS);
+  await shop.store.reportRestore(0);
+  shop.clock.skip(300_000);
+  await expect(runtime.resolve("r", id, { happened: false })).rejects.toMatchObject({ code: "SETTLE_TOO_EARLY" });
+  shop.clock.skip(400_000);
+  expect((await runtime.resolve("r", id, { happened: false })).pending).toEqual([]);
+});
+
 test("a ledger's no is not believed if the attempt ended while the ledger was answering", async () => {
   const [shop, bank, ledger] = [await openShop(), gate(), gate()];
   const act = async (pay) => {

@@ -1,6 +1,6 @@
 import { sha256 } from "../../journal/canonical.ts";
 import type { Concern, Quorum } from "../../journal/terms.ts";
-import { sentence } from "../../util/errors.ts";
+import { LAST_DATE, sentence } from "../../util/errors.ts";
 import type { Json } from "../../util/json.ts";
 import { approvalsOf } from "./approvers.ts";
 import type { Call, CallAddress } from "./call.ts";
@@ -78,9 +78,6 @@ function attemptId(run: ControlState, call: Call, kind: Pending["kind"], n: numb
 export function lateWriteId(run: ControlState, late: LateWrite): string {
   return pendingId(run, late, "uncertain", `${late.attempt} ${late.idempotencyKey} late`);
 }
-
-/** The latest time that a Date can show. */
-const LAST_DATE = 8.64e15;
 
 /** From when an attempt can no longer land, so that "it did not happen" can be believed. */
 export function settlesAt(run: ControlState, { attempt }: Call): number {

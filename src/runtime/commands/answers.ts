@@ -6,7 +6,7 @@ import { approvalsOf, isAmong, needsSeveral, personOf, whyNotAllowed } from "../
 import { answerOf, type Call, isEditable, requestNamed, STILL_AWAITED } from "../../core/state/call.ts";
 import { askedAbout, shownDigest } from "../../core/state/fold-answers.ts";
 import { boundsOf } from "../../core/state/limits.ts";
-import { type Pending, pendingOn } from "../../core/state/pending.ts";
+import { lostAttemptsEnd, type Pending, pendingOn } from "../../core/state/pending.ts";
 import { rejectionIn, rejectionOf, rejectionsOf, toldOf } from "../../core/state/rejections.ts";
 import { askableCalls, liveChildren, type RunState } from "../../core/state/run.ts";
 import { shortDigest } from "../../journal/canonical.ts";
@@ -160,7 +160,7 @@ export async function resolve(
   const { by } = signatureOf({ by: resolution.by }, validator);
   const { owner, pending } = await find(deps, id, pendingId, "resolve", taken);
   if (pending.kind === "approval") throw wrongKind(pending, "approve or reject");
-  if (!resolution.happened) expectSettled(pending, owner.now, deps.outbox.awaits(pending.idempotencyKey));
+  if (!resolution.happened) expectSettled(deps, owner, pending);
   const result =
     resolution.happened && !pending.late
       ? await checkedOutput(deps, owner.run, pending.tool, resolution.output)
@@ -179,7 +179,8 @@ export async function resolve(
   return resolve(deps, id, pendingId, resolution, key);
 }
 
-function expectSettled({ kind, tool, late, settlesAt = 0 }: Pending, now: number, awaited: boolean): void {
+function expectSettled({ agents, outbox }: Deps, { run, row, now }: IntactRun, pending: Pending): void {
+  const { kind, tool, late } = pending;
   if (late)
     throw new KeelsonError(
       "RESOLUTION_REFUSED",
@@ -191,7 +192,10 @@ function expectSettled({ kind, tool, late, settlesAt = 0 }: Pending, now: number
       `${tool} did run: only its result was unusable. Resolve it as happened, with a replacement result.`,
     );
   }
-  if (now >= settlesAt && awaited)
+  // A deploy may have given a lost attempt a longer timeout than the recorded one had.
+  const timeoutMs = agents.get(run.started.agent)?.tools.get(tool)?.timeoutMs ?? 0;
+  const settlesAt = Math.max(pending.settlesAt ?? 0, lostAttemptsEnd(run, timeoutMs, row.mark));
+  if (now >= settlesAt && outbox.awaits(pending.idempotencyKey))
     throw new KeelsonError("SETTLE_TOO_EARLY", `${tool} has not ended. ${STILL_AWAITED}`);
   if (now >= settlesAt) return;
   throw new KeelsonError(

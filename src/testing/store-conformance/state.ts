@@ -46,7 +46,7 @@ export const stateCases: Cases = {
     const rows = await Promise.all(runs.map(({ id }) => kit.row(id)));
     assert.deepEqual(
       rows.map((row) => row.mark),
-      [mark, mark, later, null],
+      [mark, mark, { ...later, quiet: false }, null],
     );
 
     await kit.change({ restored: null });

@@ -51,8 +51,9 @@ BEGIN
                 0, false, '', at, at, cardinality(fresh.key_hashes), cardinality(fresh.key_hashes), fresh.priority,
                 CASE WHEN guest THEN at END, CASE WHEN ${mayWaitInSql("fresh.status")} THEN at END,
                 CASE WHEN has_ended(fresh.status) THEN NULL
-                     WHEN given IS NULL OR (fresh.mark ->> 'at')::bigint > (given ->> 'at')::bigint THEN fresh.mark
-                     ELSE given::json END)
+                     WHEN given IS NULL OR fresh.mark IS NULL THEN coalesce(fresh.mark, given::json)
+                     ELSE json_build_object('at', greatest((fresh.mark ->> 'at')::bigint, (given ->> 'at')::bigint),
+                                            'quiet', (fresh.mark ->> 'quiet')::boolean AND (given ->> 'quiet')::boolean) END)
         ON CONFLICT (id) DO NOTHING;
         CONTINUE WHEN NOT FOUND;
         created[fresh.place] := true;
