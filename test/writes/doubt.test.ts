@@ -168,6 +168,20 @@ test("after a restore, a person's no waits out today's timeout, which a lost att
   expect((await runtime.resolve("r", id, { happened: false })).pending).toEqual([]);
 });
 
+test.each([
+  [1_000, 600_000],
+  [600_000, 1_000],
+])("after a restore, a request names the later time when a timeout goes from %d to %d ms", async (...timeouts) => {
+  const shop = await openShop();
+  const { state } = await shop.store.reportRestore(0);
+  const [before, after] = timeouts.map((timeoutMs) => () => shop.deploy([refund(), "Done."], { timeoutMs }));
+  await (await before()).run();
+  const run = await (await after()).runtime.resume("r");
+  expect(run.pending[0].concerns).toEqual([
+    { kind: "restored", at: state.noticedAt, settlesAt: state.noticedAt + 630_000 },
+  ]);
+});
+
 test("a ledger's no is not believed if the attempt ended while the ledger was answering", async () => {
   const [shop, bank, ledger] = [await openShop(), gate(), gate()];
   const act = async (pay) => {

@@ -115,7 +115,7 @@ function whyAskAgain(run: ControlState, call: Call, terms: Terms, binding: strin
 const NEW_CONCERN: Readonly<Record<Concern["kind"], string>> = {
   repeat: "The same write has been made since.",
   unsettled: "Another run may have made the same write since.",
-  restored: "The store has been restored since, or a lost attempt can land until another time.",
+  restored: "The store has been restored since, or a lost attempt can land until a later time.",
   untenanted: "A run with no tenant may have made the same write since.",
   forked: "The run that this is a fork of has written with this tool since.",
   rejected: "Another call has been rejected since.",
@@ -126,5 +126,10 @@ const NEW_CONCERN: Readonly<Record<Concern["kind"], string>> = {
 /** A rejection of another call only demands that the same kind of person looks at this one. */
 function covers(request: EntryOf<"asked">, concern: Concern): boolean {
   if (concern.kind === "rejected") return !concern.forOperators || isForOperators(request);
+  if (concern.kind === "restored") {
+    // A deploy that shortens the tool's timeout does not shorten that of an attempt which is already lost.
+    const shown = request.concerns?.find((each) => each.kind === "restored");
+    return shown?.at === concern.at && (shown.settlesAt ?? 0) >= (concern.settlesAt ?? 0);
+  }
   return (request.concerns ?? []).some((each) => isDeepStrictEqual(each, concern));
 }
