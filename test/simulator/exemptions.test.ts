@@ -5,6 +5,7 @@ import { jobsOnce } from "./checker/jobs.ts";
 import { stableKeys } from "./checker/keys.ts";
 import { fewFatalLoads } from "./checker/loads.ts";
 import { informedPolicies } from "./checker/policies.ts";
+import { fairShares } from "./checker/tenants.ts";
 import { punctualTimers } from "./checker/timers.ts";
 import { writesOnce } from "./checker/writes.ts";
 import { EXPIRY_MS } from "./releases.ts";
@@ -206,4 +207,20 @@ test("newer facts leave a ruling fresh only if they were loaded for an edit that
   expect(grantAfter([trial])).not.toThrow();
   expect(grantAfter([{ kind: "facts", ops: ["a"] }])).toThrow("never saw it");
   expect(grantAfter([{ kind: "post", item: '{"input":{"op":"a/1"},"kind":"edit"}' }, trial])).toThrow("never saw it");
+});
+
+test("a third run may pass a waiting tenant only if it has been cancelled", () => {
+  function passedBy(item: string) {
+    const rule = fairShares();
+    const runs = [1, 2, 3].map((n) => `bolt\u001f${n}`);
+    const facts = [
+      ...["r", ...runs].map((run) => ({ kind: "commit", run, commit: { entries: [{ kind: "started" }] } })),
+      { kind: "post", run: runs[0], item },
+      ...runs.map((run) => ({ kind: "claim", run, due: "support" })),
+    ];
+    for (const fact of facts) rule.fact?.({ ...origin, ...fact } as never);
+    return () => rule.fact?.({ ...origin, kind: "note" } as never);
+  }
+  expect(passedBy('{"by":null,"kind":"cancel"}')).not.toThrow();
+  expect(passedBy('{"kind":"message","message":"cancel"}')).toThrow("waited while 3 runs");
 });

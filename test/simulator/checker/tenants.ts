@@ -68,7 +68,7 @@ const MOST_AHEAD = 2;
 
 /** While a tenant has a new run and gets no claim, no worker begins more than a few runs of any one other. */
 export function fairShares(): Rule {
-  const unclaimed = new Set<string>();
+  const [unclaimed, cancelled] = [new Set<string>(), new Set<string>()];
   /** For each tenant that waits, how many runs of each other tenant each worker has begun. */
   const passed = new Map<Tenant, Map<string, number>>();
   return {
@@ -76,6 +76,7 @@ export function fairShares(): Rule {
     fact(fact) {
       const first = fact.kind === "commit" ? fact.commit.entries[0] : undefined;
       if (first?.kind === "started" && !first.parent) unclaimed.add((fact as { run: string }).run);
+      if (fact.kind === "post" && fact.item.includes('"kind":"cancel"')) cancelled.add(fact.run);
       if (fact.kind !== "claim") {
         // One request claims several runs at once, in no order. So they are judged after the last of them.
         for (const [waiting, counts] of passed)
@@ -85,8 +86,8 @@ export function fairShares(): Rule {
       }
       const tenant = tenantOf(fact.run);
       passed.delete(tenant);
-      // A run that is claimed by name, as for a cancel, was not picked by a worker.
-      if (!unclaimed.delete(fact.run) || !fact.due) return;
+      // A run that is claimed by name was not picked by a worker. A cancelled one goes ahead of the line, only to end.
+      if (!unclaimed.delete(fact.run) || !fact.due || cancelled.has(fact.run)) return;
       const what = `of ${tenant} on ${fact.by.name}`;
       for (const waiting of new Set([...unclaimed].map(tenantOf))) {
         if (waiting === tenant) continue;
