@@ -55,6 +55,8 @@ export class Database {
   readonly damage: Damage;
   /** The deadline of each stored Intent, by its grant. */
   readonly deadlines = new Map<string, number>();
+  /** When a request with an Intent was held up on its way, by the digest of its commit. */
+  private readonly heldUp = new Map<string, number>();
   /** The top run of each run. */
   readonly families = new Map<string, string>();
   /** Which code last let go of a run and when, if its holder was dead, a function, no longer a worker, or silent for a whole lease. Their going wakes nothing. */
@@ -165,6 +167,7 @@ export class Database {
           return fail();
         }
         if (world.strikes("store request lands late", detail, weight)) {
+          for (const { commit } of intent ? args[0] : []) if (commit) this.heldUp.set(commit.digest, world.time);
           world.after(random.between(100, 6_000), undefined, () => void apply());
           return fail();
         }
@@ -292,7 +295,7 @@ export class Database {
       if (typeof revision?.tools === "string") revision.tools = this.shared.get(revision.tools);
     this.stored.add(digest);
     for (const entry of commit.entries) if (entry.kind === "intent") this.deadlines.set(entry.grant, entry.deadline);
-    this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot });
+    this.world.record({ kind: "commit", run, epoch, by, text, commit, snapshot, heldUpAt: this.heldUp.get(digest) });
     this.onCommit(run, commit);
   }
 

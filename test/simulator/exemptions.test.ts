@@ -195,14 +195,15 @@ test("word of an earlier attempt may pass as the call's result only if the last 
   expect(ended([])).toThrow("landed late");
 });
 
+function grantAfter(between: readonly object[], commit = {}) {
+  const book = { started: { task: { op: "t" } }, turn: [{ op: "a" }] };
+  const rule = informedPolicies({ of: () => book, settingOf: () => ({}) } as never);
+  for (const fact of [{ kind: "claim" }, { kind: "ruling", task: "t", op: "a", setting: {} }, ...between])
+    rule.fact?.({ ...origin, ...fact } as never);
+  return () => rule.entry?.({ kind: "intent", call: 0 } as never, book as never, { ...origin, ...commit } as never);
+}
+
 test("newer facts leave a ruling fresh only if they were loaded for an edit that has not been posted", () => {
-  function grantAfter(between: readonly object[]) {
-    const book = { started: { task: { op: "t" } }, turn: [{ op: "a" }] };
-    const rule = informedPolicies({ of: () => book, settingOf: () => ({}) } as never);
-    for (const fact of [{ kind: "claim" }, { kind: "ruling", task: "t", op: "a", setting: {} }, ...between])
-      rule.fact?.({ ...origin, ...fact } as never);
-    return () => rule.entry?.({ kind: "intent", call: 0 } as never, book as never, origin as FactOf<"commit">);
-  }
   const trial = { kind: "facts", ops: ["a/1"] };
   expect(grantAfter([trial])).not.toThrow();
   expect(grantAfter([{ kind: "facts", ops: ["a"] }])).toThrow("never saw it");
@@ -223,4 +224,10 @@ test("a third run may pass a waiting tenant only if it has been cancelled", () =
   }
   expect(passedBy('{"by":null,"kind":"cancel"}')).not.toThrow();
   expect(passedBy('{"kind":"message","message":"cancel"}')).toThrow("waited while 3 runs");
+});
+
+test("newer facts leave a ruling fresh for a commit only if that was held up before they were loaded", () => {
+  const facts = { kind: "facts", ops: ["a"], time: 5 };
+  expect(grantAfter([facts], { heldUpAt: 4 })).not.toThrow();
+  expect(grantAfter([facts], { heldUpAt: 5 })).toThrow("never saw it");
 });

@@ -26,7 +26,16 @@ export type Happening =
   /** The first fault that strikes a process, or one of its calls to the store. */
   | { kind: "troubled"; by: Origin }
   /** `commit` has its shared texts in place. */
-  | { kind: "commit"; run: string; epoch: number; by: Origin; text: string; commit: Commit; snapshot?: NewSnapshot }
+  | {
+      kind: "commit";
+      heldUpAt?: number;
+      run: string;
+      epoch: number;
+      by: Origin;
+      text: string;
+      commit: Commit;
+      snapshot?: NewSnapshot;
+    }
   /** Follows a commit that was stored while the run's inbox had items that its holder had not read. */
   | { kind: "left unread"; run: string; commit: Commit; items: readonly Item[] }
   | { kind: "post"; run: string; item: string }

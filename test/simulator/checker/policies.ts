@@ -5,8 +5,8 @@ import { type Book, type Books, callOf, type FactOf, must, opOf, type Rule } fro
 
 /** P2. Before each Intent or request the policy has ruled on fresh facts, knowing the run's state and the turn's earlier calls. */
 export function informedPolicies(books: Books): Rule {
-  /** What each process's policy has been shown about each task since its claim. Facts that were loaded later make it `stale`. */
-  const rulings = new Map<string, { op: string; setting: Setting; stale?: true }[]>();
+  /** What each process's policy has been shown about each task since its claim. Facts that were loaded later set `staleAt`. */
+  const rulings = new Map<string, { op: string; setting: Setting; staleAt?: number }[]>();
   const keyOf = ({ by, run }: { by: Origin; run: string }) => `${by.name} ${opOf(books.of(run).started.task)}`;
   const edits = new Set<string | undefined>();
   /** Only `approve` knows an edit that is in no inbox yet. Its trial says nothing of the pass that its process may be in. */
@@ -17,7 +17,7 @@ export function informedPolicies(books: Books): Rule {
       if (fact.kind === "claim") rulings.set(keyOf(fact), []);
       if (fact.kind === "post" && fact.item.includes('"kind":"edit"')) edits.add(opOf(JSON.parse(fact.item).input));
       if (fact.kind === "facts" && !triesEdit(fact))
-        for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.stale = true;
+        for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.staleAt ??= fact.time;
       if (fact.kind === "ruling") rulings.get(`${fact.by.name} ${fact.task}`)?.push({ ...fact });
     },
     entry(entry, book, commit) {
@@ -25,8 +25,11 @@ export function informedPolicies(books: Books): Rule {
       if (entry.kind !== "intent" && (entry.kind !== "asked" || entry.again === "The request expired.")) return;
       const call = callOf(book, entry);
       const wanted = books.settingOf(book, call);
-      // A request may wait in the draft while the next pass loads its facts.
-      const made = (rulings.get(keyOf(commit)) ?? []).filter(({ stale }) => !stale || entry.kind === "asked");
+      // The next pass may load its facts while a request waits in the draft, or while a commit that was given up travels on.
+      const { heldUpAt = Infinity } = commit;
+      const made = (rulings.get(keyOf(commit)) ?? []).filter(
+        ({ staleAt }) => staleAt === undefined || staleAt > heldUpAt || entry.kind === "asked",
+      );
       must(
         made.some(({ op, setting }) => op === call.op && isDeepStrictEqual(setting, wanted)),
         () => `${call.op} was ruled on, and the policy never saw it with ${JSON.stringify(wanted)}`,
