@@ -28,13 +28,14 @@ export type Happening =
   /** `commit` has its shared texts in place. */
   | {
       kind: "commit";
-      heldUpAt?: number;
       run: string;
       epoch: number;
       by: Origin;
       text: string;
       commit: Commit;
       snapshot?: NewSnapshot;
+      /** When a request with this commit was held up on its way, and its sender was told that it had failed. */
+      heldUpAt?: number;
     }
   /** Follows a commit that was stored while the run's inbox had items that its holder had not read. */
   | { kind: "left unread"; run: string; commit: Commit; items: readonly Item[] }
