@@ -78,7 +78,11 @@ export function writesOnce(books: Books): Rule {
     const asked = askedAt.get(approval) ?? 0;
     // A ledger or a person answers by key, so a yes to one attempt also settles another that is still on its way.
     const counted = earlier.run === named?.runId && (settledAt.get(earlier.attempt.call) ?? Infinity) <= asked;
-    return made && (asked >= earlier.time || counted);
+    // A write that lands after its run has ended is in the store's record, but in no journal.
+    const madeAfterEnd = effects.some(
+      (each) => each.run === named?.runId && each.deed === deed && each.time <= asked && isForsaken(each),
+    );
+    return (made || madeAfterEnd) && (asked >= earlier.time || counted);
   }
 
   function landed(effect: Effect) {
