@@ -231,3 +231,36 @@ test("newer facts leave a ruling fresh for a commit only if that was held up bef
   expect(grantAfter([facts], { heldUpAt: 4 })).not.toThrow();
   expect(grantAfter([facts], { heldUpAt: 5 })).toThrow("never saw it");
 });
+
+/** Checks a third shipment of an order. Its request named the second run, whose journal does not hold its write. */
+function shipThird(second: readonly ("end" | "effect" | "ask")[]) {
+  const books = new Books();
+  const rule = writesOnce(books);
+  const clock = { ...origin, by: { name: "w", release: { pay: "1" } }, time: 1e9 };
+  const enter = (run: string, entry: object) =>
+    rule.entry?.({ call: 0, ...entry } as never, books.of(run), { ...clock, run, time: clock.time++ } as never);
+  const land = (run: string, n: number) =>
+    rule.fact?.({ ...clock, kind: "effect", run, n, tool: "ship", deed: "order 1", time: clock.time++ } as never);
+  for (const [n, run] of ["first", "second", "third"].entries()) {
+    books.take({ ...clock, kind: "commit", commit: { entries: [{ kind: "started", id: run }] } } as never);
+    const intent = { kind: "intent", grant: run, idempotencyKey: run, deadline: START, approval: run };
+    const call = { tool: "ship", intents: [intent], givenUpBy: new Set(run === "second" ? ["another"] : []) };
+    Object.assign(books.of(run), { calls: [call], turn: [call] });
+    enter(run, intent);
+    rule.fact?.({ ...clock, kind: "dispatch", n, grant: run } as never);
+  }
+  books.approved.set("third", { concerns: [{ kind: "repeat", runId: "second" }] } as never);
+  land("first", 0);
+  for (const step of second) {
+    if (step === "end") enter("second", { kind: "cancelled" });
+    if (step === "effect") land("second", 1);
+    if (step === "ask") enter("third", { kind: "asked", pending: "third" });
+  }
+  return () => land("third", 2);
+}
+
+test("a request may name a write that no journal holds only if that had landed, after its run had ended", () => {
+  expect(shipThird(["end", "effect", "ask"])).not.toThrow();
+  expect(shipThird(["effect", "end", "ask"])).toThrow("done again unasked");
+  expect(shipThird(["end", "ask", "effect"])).toThrow("done again unasked");
+});

@@ -172,6 +172,11 @@ function followCall(entry: Entry, call: Call, by: Origin) {
   if (!entry.failure) call.told = entry.error === undefined ? "ok" : "error";
 }
 
+export function endsRun(entry: Entry) {
+  if (entry.kind === "transition") return entry.next === "complete" || entry.next === "fail";
+  return entry.kind === "cancelled";
+}
+
 export function plannerOf({ release }: Origin) {
   return `${release?.model}/${release?.effort}`;
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { deedOf, WRITES } from "../releases.ts";
 import { START } from "../world.ts";
-import { type Book, type Books, type Call, callAt, callOf, must, type Of, type Rule } from "./books.ts";
+import { type Book, type Books, type Call, callAt, callOf, endsRun, must, type Of, type Rule } from "./books.ts";
 
 /** P1. An idempotency key stands for one write, changes only once that write is made or declined, and is not trusted for ever. */
 export function stableKeys(books: Books): Rule {
@@ -73,8 +73,7 @@ export function stableKeys(books: Books): Rule {
       if (ended.has(fact.run)) landedAfterEnd.push(writesByKey.get(fact.key));
     },
     entry(entry, book, { run }) {
-      const ends = entry.kind === "transition" && (entry.next === "complete" || entry.next === "fail");
-      if (ends || entry.kind === "cancelled") ended.add(run);
+      if (endsRun(entry)) ended.add(run);
       if (entry.kind === "intent" && WRITES.includes(entry.tool)) granted(entry, book);
       if (entry.kind === "observed") settled(callOf(book, entry));
       if (entry.kind === "lateWrite") settled(callAt(book, entry));

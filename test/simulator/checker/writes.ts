@@ -8,6 +8,7 @@ import {
   type Books,
   type Call,
   callOf,
+  endsRun,
   type FactOf,
   must,
   type Of,
@@ -17,7 +18,7 @@ import {
 
 type Granted = { readonly book: Book; readonly call: Call; readonly intent: Of<"intent"> };
 type Attempt = Granted & { readonly by: string; awaited: boolean };
-type Effect = FactOf<"effect"> & { readonly attempt: Attempt };
+type Effect = FactOf<"effect"> & { readonly attempt: Attempt; readonly afterEnd: boolean };
 
 export const CLAIMS_TO_SET_ASIDE = 7;
 
@@ -42,8 +43,7 @@ export function writesOnce(books: Books): Rule {
   const crossed = new Set<Of<"intent">>();
   /** The epoch of each run's latest commit. A frozen worker that wakes sends a prompt that is rightly out of date. */
   const writers = new Map<string, number>();
-
-  const cancels = new Set<string>();
+  const [cancels, endedRuns] = [new Set<string>(), new Set<string>()];
 
   /** Such a run can record nothing more, and says so. The history must bear out the cancel and the cause that it gives. */
   function wasCancelledUnread({ run, view: { readable, status, reason } }: FactOf<"final">) {
@@ -80,7 +80,8 @@ export function writesOnce(books: Books): Rule {
     const counted = earlier.run === named?.runId && (settledAt.get(earlier.attempt.call) ?? Infinity) <= asked;
     // A write that lands after its run has ended is in the store's record, but in no journal.
     const madeAfterEnd = effects.some(
-      (each) => each.run === named?.runId && each.deed === deed && each.time <= asked && isForsaken(each),
+      (each) =>
+        each.run === named?.runId && each.deed === deed && each.time <= asked && each.afterEnd && isForsaken(each),
     );
     return (made || madeAfterEnd) && (asked >= earlier.time || counted);
   }
@@ -204,9 +205,10 @@ export function writesOnce(books: Books): Rule {
       const attempt = (fact.kind === "slow" || fact.kind === "effect") && attempts.get(fact.n);
       if (!attempt) return;
       attempt.awaited = fact.kind === "slow";
-      if (fact.kind === "effect" && !fact.replayed) landed({ ...fact, attempt });
+      if (fact.kind === "effect" && !fact.replayed) landed({ ...fact, attempt, afterEnd: endedRuns.has(fact.run) });
     },
     entry(entry, book, { run, by, time }) {
+      if (endsRun(entry)) endedRuns.add(run);
       if (entry.kind === "asked") askedAt.set(entry.pending, time);
       if (entry.kind === "absent") givenUp.add(callOf(book, entry));
       if (entry.kind === "intent") givenUp.delete(callOf(book, entry));
