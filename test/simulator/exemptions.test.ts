@@ -195,12 +195,15 @@ test("word of an earlier attempt may pass as the call's result only if the last 
   expect(ended([])).toThrow("landed late");
 });
 
-function grantAfter(between: readonly object[], commit = {}) {
+function grantAfter(between: readonly object[], commit = {}, sent = false) {
   const book = { started: { task: { op: "t" } }, turn: [{ op: "a" }] };
   const rule = informedPolicies({ of: () => book, settingOf: () => ({}) } as never);
   for (const fact of [{ kind: "claim" }, { kind: "ruling", task: "t", op: "a", setting: {} }, ...between])
     rule.fact?.({ ...origin, ...fact } as never);
-  return () => rule.entry?.({ kind: "intent", call: 0 } as never, book as never, { ...origin, ...commit } as never);
+  return () => {
+    rule.entry?.({ kind: "intent", call: 0, grant: "g" } as never, book as never, { ...origin, ...commit } as never);
+    if (sent) rule.fact?.({ ...origin, kind: "dispatch", grant: "g" } as never);
+  };
 }
 
 test("newer facts leave a ruling fresh only if they were loaded for an edit that has not been posted", () => {
@@ -230,6 +233,11 @@ test("newer facts leave a ruling fresh for a commit only if that was held up bef
   const facts = { kind: "facts", ops: ["a"], time: 5 };
   expect(grantAfter([facts], { heldUpAt: 4 })).not.toThrow();
   expect(grantAfter([facts], { heldUpAt: 5 })).toThrow("never saw it");
+});
+
+test("a held-up grant is sent only if no newer facts were loaded before it landed", () => {
+  expect(grantAfter([], { heldUpAt: 4 }, true)).not.toThrow();
+  expect(grantAfter([{ kind: "facts", ops: ["a"], time: 5 }], { heldUpAt: 4 }, true)).toThrow("newer facts");
 });
 
 /** Checks a third shipment of an order. Its request named the second run, whose journal does not hold its write. */

@@ -9,6 +9,8 @@ export function informedPolicies(books: Books): Rule {
   const rulings = new Map<string, { op: string; setting: Setting; staleAt?: number }[]>();
   const keyOf = ({ by, run }: { by: Origin; run: string }) => `${by.name} ${opOf(books.of(run).started.task)}`;
   const edits = new Set<string | undefined>();
+  /** The grants whose commit landed only after its worker had given it up and loaded newer facts. */
+  const givenUp = new Set<string>();
   /** Only `approve` knows an edit that is in no inbox yet. Its trial says nothing of the pass that its process may be in. */
   const triesEdit = ({ ops }: FactOf<"facts">) => ops.some((op) => op.includes("/") && !edits.has(op));
   return {
@@ -18,6 +20,8 @@ export function informedPolicies(books: Books): Rule {
       if (fact.kind === "post" && fact.item.includes('"kind":"edit"')) edits.add(opOf(JSON.parse(fact.item).input));
       if (fact.kind === "facts" && !triesEdit(fact))
         for (const ruling of rulings.get(keyOf(fact)) ?? []) ruling.staleAt ??= fact.time;
+      if (fact.kind === "dispatch")
+        must(!givenUp.has(fact.grant), () => `${fact.tool} was sent on a ruling that newer facts had replaced`);
       if (fact.kind === "ruling") rulings.get(`${fact.by.name} ${fact.task}`)?.push({ ...fact });
     },
     entry(entry, book, commit) {
@@ -27,13 +31,14 @@ export function informedPolicies(books: Books): Rule {
       const wanted = books.settingOf(book, call);
       // The next pass may load its facts while a request waits in the draft, or while a commit that was given up travels on.
       const { heldUpAt = Infinity } = commit;
-      const made = (rulings.get(keyOf(commit)) ?? []).filter(
-        ({ staleAt }) => staleAt === undefined || staleAt > heldUpAt || entry.kind === "asked",
-      );
+      const made = (rulings.get(keyOf(commit)) ?? [])
+        .filter(({ op, setting }) => op === call.op && isDeepStrictEqual(setting, wanted))
+        .filter(({ staleAt }) => staleAt === undefined || staleAt > heldUpAt || entry.kind === "asked");
       must(
-        made.some(({ op, setting }) => op === call.op && isDeepStrictEqual(setting, wanted)),
+        made.length > 0,
         () => `${call.op} was ruled on, and the policy never saw it with ${JSON.stringify(wanted)}`,
       );
+      if (entry.kind === "intent" && made.every(({ staleAt }) => staleAt !== undefined)) givenUp.add(entry.grant);
     },
   };
 }
